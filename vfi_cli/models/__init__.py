@@ -1,0 +1,24 @@
+"""The networks, by name. Importing this module does not import torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from vfi_cli.errors import VfiError
+
+if TYPE_CHECKING:
+    from vfi_cli.models.base import Network
+
+DEFAULT_MODEL = "pyramid"
+MODELS = {
+    "pyramid": ("pyramid", "Pyramid"),
+    "ma-vfi": ("ma_vfi", "MaVfi"),
+    "fi-msagan": ("fi_msagan", "FiMsagan"),
+    "blend": ("blend", "Blend"),
+}
+
+
+def network_class(name: str) -> "type[Network]":
+    if name not in MODELS:
+        raise VfiError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
+    module, class_name = MODELS[name]
+    return getattr(import_module(f"{__name__}.{module}"), class_name)

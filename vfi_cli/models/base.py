@@ -1,0 +1,60 @@
+"""What every model is to the rest of the program."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from torch import Tensor, nn
+
+Mode = Literal["direct", "recursive"]
+Features = list[Tensor]  # whatever a model keeps of one frame; each has the batch axis first
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a model can do and what it needs."""
+
+    modes: tuple[Mode, ...] = ("direct", "recursive")  # the first is the default
+    size_multiple: int = 1  # of the height and width given to `encode`
+    has_motion: bool = True  # False: it predicts only a residual, and so only at full size
+    motion_pixels: int | None = None  # larger pictures are halved until they fit, by default
+    bytes_per_pixel: int = 0  # peak working memory for one new frame, in float32
+    tile_margin: int | None = None  # the context that a tile needs; None: it is never tiled
+
+
+@dataclass
+class Prediction:
+    """How to make a frame: mask * first(flow) + (1 - mask) * second(flow) + residual.
+
+    Flows and mask cover the whole picture, and may do so on a coarser grid than its own.
+    """
+
+    flows: Tensor | None  # (N, 4, h, w) float32: (dx, dy) to each input, in the input's pixels
+    mask: Tensor  # (N, 1, h, w) float32 in [0, 1]: the first frame's share
+    residual: Tensor | None = None  # (N, 3, H, W) RGB
+    stages: list[Tensor] = field(default_factory=list)  # coarse to fine, for training's losses
+
+
+class Network(nn.Module):
+    """A model. It is built from its `Settings`, a frozen dataclass of plain values with defaults.
+
+    Frames are float32 RGB, (N, 3, H, W) in [0, 1]. Callers choose the precision with
+    `torch.autocast`; a model keeps its flows in float32 whatever they choose.
+    """
+
+    spec: ClassVar[Spec]
+    Settings: ClassVar[type[Any]]
+
+    def __init__(self, settings: Any) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def encode(self, frame: Tensor) -> Features:
+        """The work that one frame needs, whichever pairs it is in."""
+        return [frame]
+
+    def predict(self, first: Features, second: Features, t: Tensor) -> Prediction:
+        """The frame at times t, (N, 1, 1, 1) in (0, 1)."""
+        raise NotImplementedError
+
+    def forward(self, first: Tensor, second: Tensor, t: Tensor) -> Prediction:
+        return self.predict(self.encode(first), self.encode(second), t)

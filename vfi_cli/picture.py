@@ -1,0 +1,42 @@
+"""A frame as the planes that it is stored in, and what their numbers mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The planes are Y, U, V or R, G, B or one grey plane, and then alpha if there is any."""
+
+    colours: Literal["yuv", "rgb", "grey"] = "yuv"
+    bits: int = 8  # 8 in uint8; 9 to 16 in the low bits of uint16; 32 is float32, 1.0 being white
+    alpha: bool = False
+    chroma_step: tuple[int, int] = (1, 1)  # luma samples for each chroma sample, across and down
+    chroma_origin: tuple[float, float] = (0, 0)  # the first chroma sample's place, in luma samples
+    luma_weights: tuple[float, float] = (0.2126, 0.0722)  # the matrix's Kr and Kb
+    full_range: bool = False  # of the colour planes; alpha always has the full range
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Two-dimensional planes, whose rows may be padded. Nobody writes to them."""
+
+    planes: tuple[np.ndarray, ...]
+    layout: Layout
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width."""
+        height, width = self.planes[0].shape
+        return height, width
+
+
+class Gap(NamedTuple):
+    """Two pictures of one size and layout, and the times in (0, 1) wanted between them."""
+
+    first: Picture
+    second: Picture
+    times: Sequence[float]

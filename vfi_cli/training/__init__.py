@@ -1,0 +1,1 @@
+"""Training. It imports without PyAV, which only video footage needs."""

@@ -1,0 +1,1 @@
+"""Scores and timings. `layouts` and `metrics` import without torch or PyAV."""

@@ -1,0 +1,36 @@
+"""The `vfi` command: options and display only. Commands import torch and PyAV when they run."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from vfi_cli.cli.display import say
+from vfi_cli.errors import VfiError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Raise the frame rate of a video with a neural interpolator."""
+    if show_version:
+        print(f"vfi {version('vfi-cli')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    try:
+        sys.exit(app(prog_name="vfi", standalone_mode=False))
+    except (VfiError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except typer.TyperException as error:
+        say(f"Error: {error.format_message()}")
+        sys.exit(2)

@@ -14,7 +14,11 @@ _RADIUS = 5
 _GAUSSIAN = cv2.getGaussianKernel(2 * _RADIUS + 1, 1.5, cv2.CV_32F)
 # The same Gaussian run across the three channels, with replicated edges.
 _ACROSS_CHANNELS = cv2.sepFilter2D(
-    np.eye(3, dtype=np.float32), -1, np.ones(1), _GAUSSIAN, borderType=cv2.BORDER_REPLICATE
+    np.eye(3, dtype=np.float32),
+    -1,
+    np.ones(1, np.float32),
+    _GAUSSIAN,
+    borderType=cv2.BORDER_REPLICATE,
 )
 _MID_GREY = 128  # moments about it keep their precision in float32
 _STRIP_ROWS = 96  # a strip's moments stay in the processor's cache

@@ -25,12 +25,15 @@ class Spec:
 class Prediction:
     """How to make a frame: mask * first(flow) + (1 - mask) * second(flow) + residual.
 
-    Flows and mask cover the whole picture, and may do so on a coarser grid than its own.
+    Flows, mask and `still` cover the whole picture, each perhaps on a coarser grid than its own.
+    Where `still` is 1, pixels whose luma the two inputs agree on are their unmoved mean,
+    which keeps overlays exact to the pixel however coarse the flows are.
     """
 
     flows: Tensor | None  # (N, 4, h, w) float32: (dx, dy) to each input, in the input's pixels
     mask: Tensor  # (N, 1, h, w) float32 in [0, 1]: the first frame's share
     residual: Tensor | None = None  # (N, 3, H, W) RGB
+    still: Tensor | None = None  # (N, 1, h, w) float32 in [0, 1]
     stages: list[Tensor] = field(default_factory=list)  # coarse to fine, for training's losses
 
 

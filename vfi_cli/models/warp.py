@@ -6,6 +6,24 @@ from torch.nn import functional
 
 from vfi_cli.models.base import Prediction
 
+LUMA = (0.299, 0.587, 0.114)
+AGREEMENT = (
+    2 / 255,
+    10 / 255,
+)  # differences in luma: full agreement up to one, none past the other
+
+
+def luma(frame: Tensor) -> Tensor:
+    """(N, 1, H, W) from RGB."""
+    red, green, blue = frame[:, 0:1], frame[:, 1:2], frame[:, 2:3]
+    return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+
+
+def agreement(difference: Tensor) -> Tensor:
+    """How nearly a difference in luma is no change, from 0 to 1."""
+    full, none = AGREEMENT
+    return ((none - difference.abs()) / (none - full)).clamp(0, 1)
+
 
 def resize(image: Tensor, size: tuple[int, ...]) -> Tensor:
     """Resize (N, C, h, w) bilinearly. The values are not scaled, even if they are a flow."""
@@ -28,9 +46,13 @@ def backward_warp(image: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor
 def compose(first: Tensor, second: Tensor, prediction: Prediction) -> Tensor:
     """The frame that a prediction describes, from (N, C, H, W) inputs. It is not clamped."""
     size = first.shape[-2:]
+    left, right = first, second
     if prediction.flows is not None:
         flows = resize(prediction.flows, size)
-        first = backward_warp(first, flows[:, :2], "bicubic")
-        second = backward_warp(second, flows[:, 2:], "bicubic")
-    frame = torch.lerp(second, first, resize(prediction.mask, size))
+        left = backward_warp(first, flows[:, :2], "bicubic")
+        right = backward_warp(second, flows[:, 2:], "bicubic")
+    frame = torch.lerp(right, left, resize(prediction.mask, size))
+    if prediction.still is not None:
+        held = resize(prediction.still, size) * agreement(luma(first - second))
+        frame = torch.lerp(frame, (first + second) / 2, held)
     return frame if prediction.residual is None else frame + prediction.residual

@@ -1,0 +1,5 @@
+"""The default model."""
+
+from vfi_cli.models.pyramid.network import Pyramid
+
+__all__ = ["Pyramid"]

@@ -1,0 +1,81 @@
+"""The image pyramid, described cell by cell.
+
+A cell is 2x2 pixels of its level. Motion is one vector a cell, on the new frame's grid: the
+whole way from the first frame to the second, as (dx, dy) in the level's pixels.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vfi_cli.models.warp import luma
+
+COARSEST_CELLS = 12  # halving stops when the shorter side has no more cells than this
+CHANNELS = 5  # of a descriptor: Y, U and V, then luma's slope across and down
+COLOURS = 3
+
+
+def halve(image: Tensor) -> Tensor:
+    """Filter with (1, 3, 3, 1) and take every other pixel, padding so that the sizes stay even."""
+    height, width = image.shape[-2:]
+    x = functional.pad(image, (1, 1 + -width % 4, 1, 1 + -height % 4), "replicate")
+    x = (x[..., :-3:2, :] + x[..., 3::2, :]).add_(x[..., 1:-2:2, :] + x[..., 2:-1:2, :], alpha=3)
+    x = (x[..., :-3:2] + x[..., 3::2]).add_(x[..., 1:-2:2] + x[..., 2:-1:2], alpha=3)
+    return x / 64
+
+
+def describe(yuv: Tensor) -> Tensor:
+    """The descriptor of the cell around every pixel corner, (N, 5, H + 1, W + 1)."""
+    x = functional.pad(yuv, (1, 1, 1, 1), "replicate")
+    rows, rise = x[..., 1:, :] + x[..., :-1, :], x[:, :1, 1:] - x[:, :1, :-1]
+    colour = (rows[..., 1:] + rows[..., :-1]) / 4
+    across = (rows[:, :1, :, 1:] - rows[:, :1, :, :-1]) / 2
+    return torch.cat([colour, across, (rise[..., 1:] + rise[..., :-1]) / 2], 1)
+
+
+def descriptor_pyramid(frame: Tensor) -> list[Tensor]:
+    """Descriptors of an RGB frame at half its size, a quarter and so on."""
+    rgb = halve(frame)
+    y = luma(rgb)
+    levels = [torch.cat([y - 0.5, rgb[:, 2:] - y, rgb[:, :1] - y], 1)]
+    while min(levels[-1].shape[-2:]) > 2 * COARSEST_CELLS:
+        levels.append(halve(levels[-1]))
+    return [describe(level) for level in levels]
+
+
+def grid_size(descriptors: Tensor) -> tuple[int, int]:
+    """A level's height and width in cells."""
+    return descriptors.shape[-2] // 2, descriptors.shape[-1] // 2
+
+
+def reach(motions: Tensor, t: Tensor) -> Tensor:
+    """Where K motions (N, 2, K, h, w) lead in the first frames and then the second.
+
+    The result is (2N, 2, K, h, w), with -1 and 1 at the picture's edges.
+    """
+    count, _, _, height, width = motions.shape
+    shares = torch.stack([-t, 1 - t]).view(2, count, 1, 1, 1)
+    across = torch.arange(1 - width, width, 2, device=t.device) / width
+    down = torch.arange(1 - height, height, 2, device=t.device)[:, None] / height
+    x = torch.addcmul(across, motions[:, 0], shares / width)
+    y = torch.addcmul(down, motions[:, 1], shares / height)
+    return torch.stack([x, y], 2).flatten(0, 1)
+
+
+def sample(corners: Tensor, places: Tensor) -> Tensor:
+    """Values given at pixel corners, at places from `reach`: (2N, C, K, h, w)."""
+    grid = places.flatten(2, 3).permute(0, 2, 3, 1)
+    found = functional.grid_sample(corners, grid, padding_mode="border", align_corners=True)
+    return found.unflatten(2, places.shape[2:4])
+
+
+def box(x: Tensor) -> Tensor:
+    """The mean of each 3x3 neighbourhood."""
+    x = functional.pad(x, (1, 1, 1, 1), "replicate")
+    x = (x[..., :-2, :] + x[..., 1:-1, :]).add_(x[..., 2:, :])
+    return (x[..., :-2] + x[..., 1:-1]).add_(x[..., 2:]).mul_(1 / 9)
+
+
+def double(x: Tensor, size: tuple[int, int]) -> Tensor:
+    """Values on the next finer grid, which may be a cell short of twice the size."""
+    return functional.interpolate(x, scale_factor=2.0, mode="bilinear")[..., : size[0], : size[1]]

@@ -15,7 +15,6 @@ class Layout:
     bits: int = 8  # 8 in uint8; 9 to 16 in the low bits of uint16; 32 is float32, 1.0 being white
     alpha: bool = False
     chroma_step: tuple[int, int] = (1, 1)  # luma samples for each chroma sample, across and down
-    chroma_origin: tuple[float, float] = (0, 0)  # the first chroma sample's place, in luma samples
     luma_weights: tuple[float, float] = (0.2126, 0.0722)  # the matrix's Kr and Kb
     full_range: bool = False  # of the colour planes; alpha always has the full range
 

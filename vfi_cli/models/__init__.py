@@ -15,10 +15,16 @@ MODELS = {
     "fi-msagan": ("fi_msagan", "FiMsagan"),
     "blend": ("blend", "Blend"),
 }
+UNTRAINED = frozenset({"blend"})
+
+
+def model_name(typed: str) -> str:
+    """A model's name as the registry spells it."""
+    if typed.lower() not in MODELS:
+        raise VfiError(f"There is no model {typed!r}. Choose from {', '.join(MODELS)}.")
+    return typed.lower()
 
 
 def network_class(name: str) -> "type[Network]":
-    if name not in MODELS:
-        raise VfiError(f"There is no model {name!r}. Choose from {', '.join(MODELS)}.")
-    module, class_name = MODELS[name]
+    module, class_name = MODELS[model_name(name)]
     return getattr(import_module(f"{__name__}.{module}"), class_name)

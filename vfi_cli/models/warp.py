@@ -7,10 +7,6 @@ from torch.nn import functional
 from vfi_cli.models.base import Prediction
 
 LUMA = (0.299, 0.587, 0.114)
-AGREEMENT = (
-    2 / 255,
-    10 / 255,
-)  # differences in luma: full agreement up to one, none past the other
 
 
 def luma(frame: Tensor) -> Tensor:
@@ -19,10 +15,9 @@ def luma(frame: Tensor) -> Tensor:
     return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
 
 
-def agreement(difference: Tensor) -> Tensor:
-    """How nearly a difference in luma is no change, from 0 to 1."""
-    full, none = AGREEMENT
-    return ((none - difference.abs()) / (none - full)).clamp(0, 1)
+def agreement(difference: Tensor, white: float = 1) -> Tensor:
+    """How nearly a difference in luma is no change: 1 up to two 8-bit levels, and 0 from ten."""
+    return difference.abs().mul_(-255 / 8 / white).add_(10 / 8).clamp_(0, 1)
 
 
 def resize(image: Tensor, size: tuple[int, ...]) -> Tensor:

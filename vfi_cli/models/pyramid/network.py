@@ -50,7 +50,7 @@ class Trunk(nn.Module):
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, 1, d, d) for d in dilations)
         self.head = nn.Conv2d(width, outputs, 1)
         for parameter in self.head.parameters():
-            parameter.data *= 0.05
+            nn.init.normal_(parameter, std=0.004)
 
     def forward(self, measurements: list[Tensor], memory: Tensor | None) -> Tensor:
         x = self.enter(torch.cat(measurements, 1).contiguous(memory_format=torch.channels_last))

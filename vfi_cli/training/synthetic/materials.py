@@ -77,7 +77,7 @@ class Materials:
         for source, which, zoom, *place in dice.fractions(6):
             bank = self.drawn if source < self.drawn_share else self.stills
             picture = bank[int(which * len(bank))]
-            if zoom < 0.3 and min(picture.shape[-2:]) >= 2 * side:
+            if zoom < 0.2 and min(picture.shape[-2:]) >= 2 * side:
                 squares.append(functional.avg_pool2d(cut(picture, 2 * side, *place), 2))
             else:
                 squares.append(cut(picture, side, *place))

@@ -19,10 +19,11 @@ CONTROL_POINTS = 17  # a side: motion is smooth, so it is worked out on these an
 
 @dataclass(frozen=True)
 class SceneSettings:
-    objects: int = 3  # layers in front of the background
+    objects: int = 2  # layers in front of the background
     min_speed: float = 0.7  # pixels from the first frame to the second; log-uniform
     max_speed: float = 40.0
     bend: float = 1.0  # how far motion departs from sliding
+    tripod_share: float = 0.25  # of scenes whose background is still
     drawn_share: float = 0.12  # of textures that are drawn, though there are stills
     overlay_share: float = 0.15  # of scenes under lettering that does not move
     blur_share: float = 0.4  # of scenes with motion blur
@@ -38,6 +39,13 @@ def blur(canvases: Tensor, streak: Tensor, softness: Tensor) -> Tensor:
     response = torch.sinc(across * streak[:, 0, None, None] + down * streak[:, 1, None, None])
     response *= torch.exp(-2 * (math.pi * softness[:, None, None]) ** 2 * (across**2 + down**2))
     return torch.fft.irfft2(torch.fft.rfft2(canvases) * response[:, None], (side, side))
+
+
+def enlarge(points: Tensor, size: int) -> Tensor:
+    """Interpolate control points, on the last two axes, to every pixel."""
+    pixels = torch.linspace(0, CONTROL_POINTS - 1, size, device=points.device)[:, None]
+    weights = (1 - (pixels - torch.arange(CONTROL_POINTS, device=points.device)).abs()).relu()
+    return weights @ points @ weights.T
 
 
 class Scenes:
@@ -60,7 +68,7 @@ class Scenes:
         t = torch.where(middle, 0.5, dice.uniform(0.04, 0.96)).view(-1, 1, 1, 1)
         shutter = dice.uniform(0, 0.6) * dice.chance(settings.blur_share)
         overlaid = dice.chance(settings.overlay_share)
-        camera = self._velocity(dice) * ~dice.chance(0.25)[:, None]
+        camera = self._velocity(dice) * ~dice.chance(settings.tripod_share)[:, None]
 
         velocity = camera
         for depth in range(settings.objects + 1):
@@ -71,7 +79,7 @@ class Scenes:
                 base = torch.where(dice.chance(0.3)[:, None], velocity, camera)
                 velocity = base * ~dice.chance(0.2)[:, None] + self._velocity(dice)
             velocity = velocity * ~fixed[:, None]
-            bend = settings.bend * (1 if depth else 0.4) * ~fixed
+            bend = settings.bend * (1 if depth else 0.4) * velocity.any(1)
             canvas = (
                 self.materials.thing(dice, size, fixed)
                 if depth
@@ -84,11 +92,11 @@ class Scenes:
             drift = drift * 0.3 + drift[:, :1]
             light = 1 + torch.stack([-t, 0 * t, 1 - t], 2) * drift[:, :, None]
             if depth == 0:
-                frames, motion = views * light, flow
+                frames, motion = views.mul_(light), flow
                 continue
-            shown = (dice.chance(0.8) | fixed).view(-1, 1, 1, 1, 1)
-            opacity = views[:, 3:].clamp(0, 1) * shown
-            frames = torch.addcmul(frames * (1 - opacity), views[:, :3], light * shown)
+            shown = (dice.chance(0.92) | fixed).view(-1, 1, 1, 1, 1)
+            opacity = views[:, 3:].clamp_(0, 1).mul_(shown)
+            frames.mul_(1 - opacity).add_(views[:, :3].mul_(light * shown))
             motion = torch.where(opacity[:, :, 1] > 0.4, flow, motion)
 
         grain = dice.noise(1, 3, size, size) * (dice.uniform(0, 1) ** 3).view(-1, 1, 1, 1, 1)
@@ -112,8 +120,6 @@ class Scenes:
         # The jitter makes the middle frame as soft as the others, which fall between pixels too.
         jitter = dice.uniform(-0.5, 0.5, 2, 1, 1)
         places = [(origin + jitter) * (2 / canvas.shape[-1]) for origin in origins]
-        coarse = torch.cat([*places, motion.at(here)], 1)
-        fine = functional.interpolate(coarse, (size, size), mode="bilinear", align_corners=True)
-        grid = fine[:, :6].unflatten(1, (3, 2)).permute(0, 1, 3, 4, 2).flatten(1, 2)
+        grid = enlarge(torch.stack(places, 2), size).flatten(2, 3).permute(0, 2, 3, 1)
         views = functional.grid_sample(canvas, grid, padding_mode="reflection", align_corners=False)
-        return views.unflatten(2, (3, size)), fine[:, 6:]
+        return views.unflatten(2, (3, size)), enlarge(motion.at(here), size)

@@ -1,0 +1,104 @@
+"""Run a network on frames of any size: scaled, padded, batched and, if need be, in tiles."""
+
+import math
+from collections.abc import Sequence
+
+import psutil
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vfi_cli.device import autocast
+from vfi_cli.engine.fields import Fields, crop
+from vfi_cli.engine.frames import Frame, to_rgb
+from vfi_cli.engine.graphs import Replayer
+from vfi_cli.engine.render import Pair, scale_flows
+from vfi_cli.engine.tiles import in_tiles
+from vfi_cli.models.base import Network, Prediction
+
+HOST_MEMORY_BYTES = 2 << 30  # the most that a network is given, where memory is the host's
+Size = tuple[int, int]
+
+
+class Estimator:
+    def __init__(
+        self, network: Network, device: torch.device, dtype: torch.dtype, scale: float | None
+    ) -> None:
+        self.network, self.spec = network, network.spec
+        self.device, self.dtype, self.scale = device, dtype, scale
+        self._run = Replayer(self._predict) if device.type == "cuda" else self._predict
+        if device.type == "cuda":
+            self.memory_bytes = torch.cuda.mem_get_info(device)[0] // 2
+        else:
+            self.memory_bytes = min(HOST_MEMORY_BYTES, psutil.virtual_memory().total // 4)
+
+    def working_size(self, size: Size) -> Size:
+        """The size at which the network sees a picture."""
+        scale = self.scale or 1.0
+        if self.scale is None and self.spec.motion_pixels is not None:
+            while math.prod(size) * scale**2 > self.spec.motion_pixels:
+                scale /= 2
+        return math.ceil(size[0] * scale), math.ceil(size[1] * scale)
+
+    def working_bytes(self, size: Size) -> int:
+        return math.prod(self.working_size(size)) * self.spec.bytes_per_pixel
+
+    def encode(self, frame: Frame) -> None:
+        """Give a frame its features, unless it has them. Tiles are encoded as they are used."""
+        if frame.features is not None:
+            return
+        height, width = self.working_size(frame.size)
+        rgb, multiple = to_rgb(frame, (height, width)), self.spec.size_multiple
+        if height % multiple or width % multiple:
+            rgb = functional.pad(rgb, (0, -width % multiple, 0, -height % multiple), "replicate")
+        with autocast(self.device, self.dtype):
+            frame.features = [rgb] if self._is_tiled(frame.size) else self.network.encode(rgb)
+
+    def predict(self, jobs: Sequence[tuple[Pair, float]]) -> list[Prediction]:
+        """A prediction for each pair of encoded frames, with flows in those frames' pixels."""
+        frame = jobs[0][0].first
+        count, size = len(frame.stacks[0]), self.working_size(frame.size)
+        t = torch.cat([torch.full((count, 1, 1, 1), time, device=self.device) for _, time in jobs])
+        first = _joined([pair.first for pair, _ in jobs])
+        second = _joined([pair.second for pair, _ in jobs])
+        if self._is_tiled(frame.size):
+            pixels = self.memory_bytes // self.spec.bytes_per_pixel
+            fields = in_tiles(self._predict_tile, first[0], second[0], t, self.spec, pixels)
+        else:
+            fields = self._run(t, *first, *second)
+        height, width = (n + -n % self.spec.size_multiple for n in size)
+        fields = {name: crop(field, (height, width), size) for name, field in fields.items()}
+        if "flows" in fields:
+            across, down = frame.size[1] / size[1], frame.size[0] / size[0]
+            fields["flows"] = scale_flows(fields["flows"], across, down)
+        return [
+            _prediction({name: field[start : start + count] for name, field in fields.items()})
+            for start in range(0, len(t), count)
+        ]
+
+    def _is_tiled(self, size: Size) -> bool:
+        return self.spec.tile_margin is not None and self.working_bytes(size) > self.memory_bytes
+
+    def _predict(self, t: Tensor, *features: Tensor) -> Fields:
+        half = len(features) // 2
+        with autocast(self.device, self.dtype):
+            made = self.network.predict(list(features[:half]), list(features[half:]), t)
+        named = {name: getattr(made, name) for name in ("flows", "mask", "residual", "still")}
+        return {name: x.float().contiguous() for name, x in named.items() if x is not None}
+
+    def _predict_tile(self, first: Tensor, second: Tensor, t: Tensor) -> Fields:
+        with autocast(self.device, self.dtype):
+            features = [*self.network.encode(first), *self.network.encode(second)]
+        return self._predict(t, *features)
+
+
+def _joined(frames: Sequence[Frame]) -> list[Tensor]:
+    """The frames' features as one batch."""
+    columns = zip(*(frame.features or [] for frame in frames), strict=True)
+    return [torch.cat(column) if len(column) > 1 else column[0] for column in columns]
+
+
+def _prediction(fields: Fields) -> Prediction:
+    return Prediction(
+        fields.get("flows"), fields["mask"], fields.get("residual"), fields.get("still")
+    )

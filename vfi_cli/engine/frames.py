@@ -1,0 +1,89 @@
+"""Frames on the device, still in their own planes, and their colours as a model sees them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vfi_cli.engine.kernels import resize
+from vfi_cli.models.base import Features
+from vfi_cli.picture import Layout
+
+
+@dataclass(eq=False)
+class Frame:
+    """Unrounded samples as float32 stacks (N, C, h, w) of the planes that share a size."""
+
+    stacks: list[Tensor]
+    layout: Layout
+    features: Features | None = None  # the estimator's work on this frame
+
+    @property
+    def size(self) -> tuple[int, int]:
+        height, width = self.stacks[0].shape[-2:]
+        return height, width
+
+    @property
+    def planes(self) -> list[Tensor]:
+        """Each is (N, 1, h, w)."""
+        return [plane for stack in self.stacks for plane in stack.split(1, 1)]
+
+
+def peak(layout: Layout) -> float:
+    """The largest sample."""
+    return 1 if layout.bits == 32 else 2**layout.bits - 1
+
+
+def coding(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix (planes, 3) and offsets that turn RGB in [0, 1] into colour samples."""
+    red, blue = layout.luma_weights
+    luma = np.array([red, 1 - red - blue, blue])
+    step = (peak(layout) + 1) / 256
+    full = layout.full_range or layout.bits == 32
+    black, span, swing = (
+        (0, peak(layout), peak(layout)) if full else (16 * step, 219 * step, 224 * step)
+    )
+    if layout.colours == "yuv":
+        u, v = ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)
+        return np.stack([luma * span, u * swing, v * swing]), np.array(
+            [black, 128 * step, 128 * step]
+        )
+    rows = np.eye(3) if layout.colours == "rgb" else luma[None]
+    return rows * span, np.full(len(rows), black)
+
+
+def mix(planes: Sequence[Tensor], matrix: np.ndarray, offsets: np.ndarray | None = None) -> Tensor:
+    """Weighted sums of (N, 1, h, w) planes, one channel for each row of the matrix."""
+    mixed = planes[0].new_empty(len(planes[0]), len(matrix), *planes[0].shape[-2:])
+    for index, channel in enumerate(mixed.split(1, 1)):
+        channel.fill_(0 if offsets is None else float(offsets[index]))
+        for plane, weight in zip(planes, matrix[index].tolist(), strict=True):
+            if weight:
+                channel.add_(plane, alpha=weight)
+    return mixed
+
+
+def to_rgb(frame: Frame, size: tuple[int, int]) -> Tensor:
+    """What a viewer sees, (N, 3, h, w) in [0, 1], with anything transparent laid over grey."""
+    matrix, offsets = coding(frame.layout)
+    inverse = np.linalg.inv(matrix) if len(matrix) == 3 else np.ones((3, 1)) / matrix.sum()
+    planes = [resize(plane, size) for plane in frame.planes]
+    rgb = mix(planes[: len(matrix)], inverse, -inverse @ offsets).clamp_(0, 1)
+    if frame.layout.alpha:
+        rgb.sub_(0.5).mul_(planes[-1] / peak(frame.layout)).add_(0.5)
+    return rgb
+
+
+def from_rgb(rgb: Tensor) -> Frame:
+    return Frame([rgb.float()], Layout("rgb", bits=32, full_range=True))
+
+
+def rounded(frame: Frame) -> list[Tensor]:
+    """The stacks in the layout's own type."""
+    bits = frame.layout.bits
+    if bits == 32:
+        return [stack.clamp(min=0) for stack in frame.stacks]
+    dtype = torch.uint8 if bits == 8 else torch.uint16
+    return [stack.clamp(0, peak(frame.layout)).round_().to(dtype) for stack in frame.stacks]

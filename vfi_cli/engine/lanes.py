@@ -1,0 +1,33 @@
+"""Several frames at once on the CPU. That keeps cores busier than sharing out each operation."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+MAX_LANES = 4  # each has a frame's working memory
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Lanes:
+    """Threads that divide torch's cores between them. Other devices have a single lane."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.cores = torch.get_num_threads()
+        self.count = min(self.cores, MAX_LANES) if device.type == "cpu" else 1
+        self._pool = ThreadPoolExecutor(self.count, "vfi-lane", self._take_share)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        work = torch.inference_mode()(work)
+        if self.count == 1 or len(items) <= 1:
+            return [work(item) for item in items]
+        results = list(self._pool.map(work, items))
+        if torch.get_num_threads() == self.cores:
+            torch.set_num_threads(self.cores)  # new threads inherit the last value set anywhere
+        return results
+
+    def _take_share(self) -> None:
+        torch.get_num_threads()  # a thread's first call would overwrite its setting
+        torch.set_num_threads(self.cores // self.count)

@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from vfi_cli.cli.display import say
+from vfi_cli.cli.train import train
 from vfi_cli.errors import VfiError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(train)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,0 +1,73 @@
+"""`vfi train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from vfi_cli.cli.display import say
+from vfi_cli.models import DEFAULT_MODEL
+
+
+def train(
+    model: Annotated[
+        str, Option(metavar="NAME", help="pyramid, ma-vfi or fi-msagan.")
+    ] = DEFAULT_MODEL,
+    recipe: Annotated[
+        str, Option(metavar="NAME|FILE", help="A recipe's name, such as paper, or a TOML file.")
+    ] = "default",
+    data: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            help="Vimeo-90K, or a folder of videos or stills. May be repeated. "
+            "Without it, training uses generated scenes.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Where the run is kept, and resumed from. [default: runs/MODEL]"
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="The run's length. [default: the recipe's]")
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="Fit the whole schedule into this time.")
+    ] = None,
+    init: Annotated[
+        Path | None,
+        Option(metavar="WEIGHTS", help="Start from these weights, which may be narrower."),
+    ] = None,
+    val: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            help="Videos, or folders of three frames, to validate on. May be repeated. "
+            "[default: held-out generated scenes]",
+        ),
+    ] = None,
+    device: Annotated[
+        str | None, Option(metavar="D", help="cpu, cuda, cuda:N or mps. [default: the best found]")
+    ] = None,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=2**63 - 1, help="Of weights and data.")
+    ] = 0,
+) -> None:
+    """Train a model. The same command resumes a run that was stopped."""
+    from vfi_cli.training import loop
+    from vfi_cli.training.job import Job
+
+    job = Job.of(
+        model,
+        recipe=recipe,
+        data=data or (),
+        out=out,
+        steps=steps,
+        minutes=minutes,
+        seed=seed,
+        init=init,
+        validation=val or (),
+    )
+    loop.train(job, device, say)

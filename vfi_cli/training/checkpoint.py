@@ -1,0 +1,48 @@
+"""The file that a run resumes from."""
+
+import pickle
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vfi_cli.errors import VfiError
+from vfi_cli.files import whole_file
+
+VERSION = 1
+Row = dict[str, float]  # "step", "minutes", and whatever was measured then
+
+
+@dataclass
+class History:
+    """How far a run has come."""
+
+    step: int = 0
+    minutes: float = 0
+    cpu_minutes: float = 0  # of the first process
+    rows: list[Row] = field(default_factory=list)
+
+
+def save_checkpoint(
+    path: Path, key: dict[str, Any], history: History, state: dict[str, Any]
+) -> None:
+    """`key` is what must be the same for a command to carry this run on."""
+    record = {"version": VERSION, "key": key, "history": asdict(history), "state": state}
+    # Through a Python file, a full disk is an OSError.
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        torch.save(record, file)
+
+
+def load_checkpoint(path: Path, key: dict[str, Any]) -> tuple[History, dict[str, Any]]:
+    way_out = "Choose another --out, or delete that folder to start again."
+    try:
+        record = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise VfiError(f"{path} is damaged, or is no checkpoint. {way_out}") from None
+    if not isinstance(record, dict) or record.get("version") != VERSION:
+        raise VfiError(f"{path} is not a version {VERSION} checkpoint. {way_out}")
+    for name, value in key.items():
+        if record["key"].get(name) != value:
+            raise VfiError(f"{path.parent} holds a run whose {name} differs. {way_out}")
+    return History(**record["history"]), record["state"]

@@ -1,0 +1,60 @@
+"""Short stretches of video as RGB frames. This is the only part of training that needs PyAV."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from vfi_cli.timeline import Target, retime
+from vfi_cli.training.footage import shrink
+from vfi_cli.video.pixels import to_rgb
+from vfi_cli.video.reader import read_frames
+from vfi_cli.video.source import probe
+
+EXCERPT_FRAMES = 100
+CELL_PIXELS = 8
+STILL_LEVELS = 3  # of 255: frames are near-identical if no cell of theirs differs by as much
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    path: Path
+    start_seconds: Fraction | None
+    end_seconds: Fraction | None
+
+    def moving_runs(self, short_side: int) -> list[list[np.ndarray]]:
+        """Stretches of three or more frames with no cut, flash, repeat or standstill in them."""
+        runs: list[list[np.ndarray]] = [[]]
+        for frame, flows_on in self._frames(short_side):
+            if runs[-1] and _near_identical(runs[-1][-1], frame):
+                runs.append([])
+            runs[-1].append(frame)
+            if not flows_on:
+                runs.append([])
+        return [run for run in runs if len(run) >= 3]
+
+    def _frames(self, short_side: int) -> Iterator[tuple[np.ndarray, bool]]:
+        """Each frame, and whether a conversion would simply go on from it to the next."""
+        source = probe(self.path, self.start_seconds, self.end_seconds)
+        target = Target.of(source.rate, factor=Fraction(2))
+        for span in retime(read_frames(source), target):
+            middle = span.frames[-1]
+            flows_on = middle.left is span.source and middle.t == Fraction(1, 2)
+            yield shrink(to_rgb(span.source.picture), short_side), flows_on
+
+
+def list_excerpts(path: Path) -> list[Excerpt]:
+    source = probe(path)
+    count = math.ceil(source.frame_count / EXCERPT_FRAMES)
+    joins = [(source.end - source.begin) * Fraction(index, count) for index in range(1, count)]
+    return [Excerpt(path, *ends) for ends in pairwise([None, *joins, None])]
+
+
+def _near_identical(first: np.ndarray, second: np.ndarray) -> bool:
+    change = cv2.blur(cv2.absdiff(first, second), (CELL_PIXELS, CELL_PIXELS))
+    return bool(change.max() < STILL_LEVELS)

@@ -1,0 +1,100 @@
+"""What `vfi train` was asked to do, checked and read."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vfi_cli.errors import VfiError
+from vfi_cli.models import model_name, network_class
+from vfi_cli.models.base import Network
+from vfi_cli.training.growth import grow
+from vfi_cli.training.recipe import Recipe, load_recipe
+from vfi_cli.training.sources import Sources, find_sources
+from vfi_cli.weights import Weights, load_weights
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    recipe: Recipe
+    sources: Sources
+    out: Path
+    steps: int | None  # the run ends at whichever of these two comes first
+    minutes: float | None
+    seed: int
+    init: Weights | None
+    validation: Sequence[Path]
+
+    @classmethod
+    def of(
+        cls,
+        model: str,
+        *,
+        recipe: str = "default",
+        data: Sequence[Path] = (),
+        out: Path | None = None,
+        steps: int | None = None,
+        minutes: float | None = None,
+        seed: int = 0,
+        init: Path | None = None,
+        validation: Sequence[Path] = (),
+    ) -> "Job":
+        if steps is not None and steps < 1:
+            raise VfiError(f"--steps must be at least 1, not {steps}.")
+        if minutes is not None and not 0 < minutes < float("inf"):
+            raise VfiError(f"--minutes must be a number above 0, not {minutes}.")
+        model = model_name(model)
+        start = load_weights(model, init) if init else None
+        settings = load_recipe(model, recipe, asdict(start.network.settings) if start else None)
+        if steps is None and minutes is None:
+            steps = settings.schedule.steps
+        out = out or Path("runs", model)
+        sources = find_sources(data, skip=[out, *validation])
+        return cls(model, settings, sources, out, steps, minutes, seed, start, validation)
+
+    @property
+    def weights_path(self) -> Path:
+        return self.out / f"{self.model}.safetensors"
+
+    @property
+    def middle_only(self) -> bool:
+        return self.recipe.batch.middle_only or "direct" not in network_class(self.model).spec.modes
+
+    def progress(self, step: int, minutes: float) -> float:
+        """From 0 at the start to 1 or more at the end."""
+        return max(step / self.steps if self.steps else 0, minutes / (self.minutes or float("inf")))
+
+    def network(self) -> Network:
+        torch.manual_seed(self.seed)
+        network = network_class(self.model)(self.recipe.network)
+        if self.init:
+            grow(self.init.network, network)
+        return network
+
+    def data_summary(self) -> list[str]:
+        """What is trained on, as counts with no paths."""
+        sources, share = self.sources, self.recipe.footage.share
+        counts = {"videos": len(sources.videos), "Vimeo-90K triplets": len(sources.triplets)}
+        footage = [f"{count} {kind}" for kind, count in counts.items() if count and share]
+        textures = f"{len(sources.stills)} stills" if sources.stills else "procedural textures"
+        return (
+            footage if footage and share == 1 else [*footage, f"generated scenes from {textures}"]
+        )
+
+    def key(self) -> dict[str, Any]:
+        """What a checkpoint must share with this job. Its length and its reports may change."""
+        free: dict[str, Any] = {"report": True, "validation": True, "schedule": {"steps"}}
+        tables = self.recipe.model_dump(mode="json", exclude=free)
+        middles = [middle.parent for _, middle, _ in self.sources.triplets]
+        names = sorted(path.name for path in [*self.sources.stills, *self.sources.videos, *middles])
+        return {
+            "model": self.model,
+            "--init": self.init.sha256 if self.init else None,
+            **{f"recipe table [{name}]": table for name, table in tables.items()},
+            "--data": hashlib.sha256(ascii(names).encode()).hexdigest(),
+            "--seed": self.seed,
+        }

@@ -1,0 +1,151 @@
+"""Recipes: everything about a training run but its data, as TOML."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from vfi_cli.errors import VfiError
+from vfi_cli.models import network_class
+from vfi_cli.training.synthetic import SceneSettings
+
+RECIPES = Path(__file__).with_name("recipes")
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
+NetworkSettings = TypeVar("NetworkSettings")
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class BatchTable(Table):
+    size: int = Field(8, ge=1, le=4096)  # over all processes
+    crop: int = Field(96, ge=32, le=2048, multiple_of=16)  # pixels a side
+    middle_only: bool = False  # t is always 0.5
+
+
+class FootageTable(Table):
+    share: Share = 0.5  # of the batches, where there is footage; the rest are generated scenes
+    max_gap: int = Field(4, ge=2, le=16)  # frames from a triplet's first to its last
+    short_side: NonNegativeInt = 540  # larger videos are shrunk to this; 0 keeps their size
+    teacher: bool = False  # the shipped pyramid supplies the flow that has no .flo file
+    memory_gb: PositiveFloat = 4  # for decoded video, in each process
+    refresh_steps: PositiveInt = 1000  # how long it is kept when there is more than fits
+
+
+class OptimiserTable(Table):
+    name: Literal["adamw", "adam", "muon"] = "adamw"
+    rate: PositiveFloat = 1e-3
+    betas: tuple[Decay, Decay] = (0.9, 0.999)  # not for Muon
+    weight_decay: NonNegativeFloat = 0
+    clip: NonNegativeFloat = 1  # the gradient's largest norm; 0 leaves it alone
+    average: Decay = 0  # decay of the moving average of the weights, which is what is exported
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False  # torch.compile: quicker steps after minutes of start-up
+
+
+class ScheduleTable(Table):
+    steps: PositiveInt = 10_000
+    warm_up: NonNegativeInt = 100  # steps
+    hold: Decay = 0  # the share of the run before the rate starts to fall
+    decay: Literal["linear", "cosine"] = "linear"
+    final: Share = 0  # the last rate, as a share of the first
+
+
+class AdversaryTable(Table):
+    width: int = Field(64, ge=1, le=512)
+    rate: PositiveFloat = 1e-4
+
+
+class VggTable(Table):
+    backbone: Literal["vgg16", "vgg19"] = "vgg19"
+    layer: str = Field("5_4", pattern=r"^[1-5]_[1-4]$")
+    file: str = ""  # a safetensors file, in place of the download
+
+
+class ValidationTable(Table):
+    count: PositiveInt = 32  # triplets at most
+    short_side: NonNegativeInt = 0  # larger frames are shrunk to this; 0 keeps their size
+
+
+class ReportTable(Table):
+    log_steps: PositiveInt = 20
+    save_minutes: NonNegativeFloat = 0.5
+    validate_minutes: NonNegativeFloat = 5
+
+
+class Recipe(Table, Generic[NetworkSettings]):
+    version: Literal[1] = 1
+    network: NetworkSettings
+    losses: dict[str, NonNegativeFloat]
+    scenes: SceneSettings = SceneSettings()
+    batch: BatchTable = BatchTable()
+    footage: FootageTable = FootageTable()
+    optimiser: OptimiserTable = OptimiserTable()
+    schedule: ScheduleTable = ScheduleTable()
+    adversary: AdversaryTable = AdversaryTable()
+    vgg: VggTable = VggTable()
+    validation: ValidationTable = ValidationTable()
+    report: ReportTable = ReportTable()
+
+
+def recipe_names(model: str) -> list[str]:
+    return sorted(path.stem for path in (RECIPES / model).glob("*.toml"))
+
+
+def load_recipe(model: str, source: str, network: dict[str, Any] | None = None) -> Recipe:
+    """Read a named recipe or a file. `network` has the settings of the weights to start from."""
+    settings = network_class(model).Settings
+    if not recipe_names(model):
+        raise VfiError(f"The {model} model has nothing to train.")
+    tables = _overlay({"network": network or {}}, _read_tables(model, source))
+    try:
+        return Recipe[settings].model_validate(tables)  # type: ignore[valid-type]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise VfiError(f"Recipe {source} has an unknown key, {key}.") from None
+        reason = fault["msg"].removeprefix("Value error, ")
+        raise VfiError(f"Recipe {source} has a bad value for {key}: {reason}.") from None
+
+
+def _read_tables(model: str, source: str) -> dict[str, Any]:
+    """A recipe's tables over those of its `base`. A user's file builds on `default` unless told."""
+    names = recipe_names(model)
+    named = source.lower() in names
+    path = RECIPES / model / f"{source.lower()}.toml" if named else Path(source)
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise VfiError(
+            f"{model} has no recipe {source}. Give a TOML file, or one of {', '.join(names)}."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise VfiError(f"Cannot read recipe {source}: {error}.") from None
+    base = tables.pop("base", None if named else "default")
+    if base is None:
+        return tables
+    if str(base).lower() not in names:
+        raise VfiError(f"Recipe {source} has base {base!r}. Choose from {', '.join(names)}.")
+    return _overlay(_read_tables(model, base), tables)
+
+
+def _overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = under | over
+    for name in under.keys() & over.keys():
+        if isinstance(under[name], dict) and isinstance(over[name], dict):
+            merged[name] = under[name] | over[name]
+    return merged

@@ -1,46 +1,156 @@
-"""How alike two pictures are."""
+"""How alike two pictures are. Levels run from 0 to 255."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from vfi_cli.picture import Picture
+from vfi_cli.thumbnail import COARSE_SIZE, Thumbnail
+
+MATCHED = 0.12  # a mismatch below this is never a cut
+CLEAR_MOTION_PIXELS = 1.25  # of the source; less is slow movement, rounded to whole pixels
+CLEAR_MOTION_LEVELS = 4
+FLOW_LEAST_PIXELS = 48 * 48  # flow can match anything in a smaller picture
+NOISE_LEVELS = 2  # what is left of grain in the coarse planes
+
+_GRID = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in COARSE_SIZE)))
 
 
-class Thumbnail:
-    def __init__(self, picture: Picture) -> None:
-        white = 1 if picture.layout.bits == 32 else 2**picture.layout.bits - 1
-        luma = cv2.resize(picture.planes[0], (128, 72), interpolation=cv2.INTER_AREA)
-        self.luma = luma.astype(np.float32) * (255 / white)
+class Likeness:
+    """The measures of one pair. Each is worked out when it is first read."""
 
+    def __init__(self, first: Thumbnail, second: Thumbnail) -> None:
+        self._first, self._second = first, second
 
-@dataclass(frozen=True)
-class Change:
-    peak: float
-    may_be_cut: bool
+    @cached_property
+    def peak(self) -> float:
+        """The largest change anywhere, so that a mouth or a cursor counts as much as a pan."""
+        pairs = zip(self._first.planes, self._second.planes, strict=True)
+        return max(cv2.norm(first, second, cv2.NORM_INF) for first, second in pairs)
+
+    @cached_property
+    def moves_clearly(self) -> bool:
+        """Whether anything changes by more than a slight shift of its edges would explain."""
+        width = self._first.planes[0].shape[1]
+        for first, second in zip(self._first.planes, self._second.planes, strict=True):
+            slight = CLEAR_MOTION_PIXELS / self._first.shrink * first.shape[1] / width
+            explained = slight * np.maximum(_steepest_slope(first), _steepest_slope(second))
+            if (cv2.absdiff(first, second) - explained).max() >= CLEAR_MOTION_LEVELS:
+                return True
+        return False
+
+    @cached_property
+    def changed_share(self) -> float:
+        """The share of the picture that changes at all."""
+        change = np.abs(self._change).max(axis=0)
+        return np.count_nonzero(change > NOISE_LEVELS) / change.size
+
+    @cached_property
+    def level_shift(self) -> float:
+        """How far two thirds of any plane move in one direction, as with light but not motion."""
+        first, second = (planes[:, ::3, ::3] for planes in self._within_bars)
+        changes = np.sort((second - first).reshape(len(first), -1))
+        third = changes.shape[1] // 3
+        return float(max(changes[:, third].max(), -changes[:, -third].min()))
+
+    @cached_property
+    def palette_distance(self) -> float:
+        """From 0 for the same colours, wherever they lie, to 1 for no colour in common."""
+        return max(
+            cv2.compareHist(_histogram(first), _histogram(second), cv2.HISTCMP_BHATTACHARYYA)
+            for first, second in zip(*self._within_bars, strict=True)
+        )
+
+    @cached_property
+    def mismatch(self) -> float:
+        """The share of detail that no motion explains: about 0.75 for unrelated pictures.
+
+        The search for motion stops as soon as the share is below MATCHED.
+        """
+        first, second = (_detail(planes[0]) for planes in self._within_bars)
+        tiny = self._first.planes[0].size < FLOW_LEAST_PIXELS
+        search = _unmatched if tiny else _unmatched_along_flow
+        least = _unmatched(first, second)
+        if least >= MATCHED:
+            least = min(least, search(first, second))
+        if least >= MATCHED:
+            least = min(least, search(*_overlap_after_pan(first, second)))
+        return least
+
+    def is_carried_on_by(self, other: "Likeness") -> bool:
+        """Whether another pair changes the same way, as the steps of a fade or dissolve do."""
+        change = self._change
+        return bool(np.vdot(other._change, change) > np.vdot(change, change) / 4)
 
     @property
-    def is_motion(self) -> bool:
-        return self.peak > 12
+    def _change(self) -> np.ndarray:
+        return self._second.coarse - self._first.coarse
 
     @property
-    def may_be_copy(self) -> bool:
-        return self.peak < 12
+    def _within_bars(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both pictures' coarse planes, with any letterbox cut away."""
+        first, second = self._first.coarse, self._second.coarse
+        top = _bar_rows(np.hstack([first[0], second[0]]))
+        left = _bar_rows(np.vstack([first[0], second[0]]).T)
+        if not (top or left):
+            return first, second
+        inside = slice(top, -top or None), slice(left, -left or None)
+        first, second = (
+            np.stack([cv2.resize(plane[inside], COARSE_SIZE) for plane in planes])
+            for planes in (first, second)
+        )
+        return first, second
 
 
-def change(first: Thumbnail, second: Thumbnail) -> Change:
-    difference = cv2.absdiff(first.luma, second.luma)
-    return Change(float(cv2.blur(difference, (3, 3)).max()), bool(difference.mean() > 20))
+def _bar_rows(luma: np.ndarray) -> int:
+    """The depth of plain bars that lie along both the top and the bottom, with their soft edge."""
+    plain = np.ptp(luma, axis=1) <= 2 * NOISE_LEVELS
+    rows = int(np.argmin(plain & plain[::-1]))
+    return rows + 2 if 0 < rows < 0.4 * len(luma) else 0
 
 
-def are_copies(copies: list[Change], moves: list[Change]) -> bool:
-    least = min(move.peak for move in moves)
-    return least > 12 and all(copy.peak < least / 5 for copy in copies)
+def _steepest_slope(plane: np.ndarray) -> np.ndarray:
+    """Levels per pixel, next to each place."""
+    across, down = (cv2.Sobel(plane, cv2.CV_32F, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
+    return cv2.dilate(cv2.magnitude(across, down), np.ones((3, 3), np.uint8))
 
 
-def mismatch(first: Thumbnail, second: Thumbnail) -> float:
-    middle = first.luma[12:-12, 24:-24]
-    if middle.std() < 1:
-        return float(abs(first.luma.mean() - second.luma.mean()) > 60)
-    return 1 - float(cv2.matchTemplate(second.luma, middle, cv2.TM_CCOEFF_NORMED).max())
+def _histogram(plane: np.ndarray) -> np.ndarray:
+    counts = cv2.calcHist([plane], [0], None, [64], [0, 256])
+    return cv2.GaussianBlur(counts.reshape(1, -1), (0, 0), 1)
+
+
+def _detail(luma: np.ndarray) -> np.ndarray:
+    """Edges and texture at unit strength, so that darkness and fades change nothing."""
+    detail = cv2.GaussianBlur(luma, (0, 0), 0.7) - cv2.blur(luma, (9, 9))
+    faintest = 0.03 * float(luma.std()) + 0.5
+    return detail / np.sqrt(cv2.blur(detail * detail, (9, 9)) + faintest**2)
+
+
+def _unmatched(first: np.ndarray, second: np.ndarray) -> float:
+    energy = cv2.norm(first, cv2.NORM_L2SQR) + cv2.norm(second, cv2.NORM_L2SQR)
+    return cv2.norm(first, second, cv2.NORM_L2SQR) / (energy + 0.02 * first.size)
+
+
+def _unmatched_along_flow(first: np.ndarray, second: np.ndarray) -> float:
+    # A finer search would find a match for anything, in unrelated pictures too.
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(1)
+    start, end = (cv2.convertScaleAbs(detail, alpha=50, beta=128) for detail in (first, second))
+    height, width = first.shape
+    places = _GRID[:height, :width] + search.calc(start, end, None)
+    moved = cv2.remap(second, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return _unmatched(first, moved)
+
+
+def _overlap_after_pan(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What both show, under the best shift of up to half the picture."""
+    height, width = first.shape
+    down, across = height // 2, width // 2
+    padded = np.pad(second, ((down, down), (across, across)))
+    x, y = cv2.minMaxLoc(cv2.matchTemplate(padded, first, cv2.TM_CCORR))[3]
+    dx, dy = x - across, y - down
+    return (
+        first[max(-dy, 0) : height - max(dy, 0), max(-dx, 0) : width - max(dx, 0)],
+        second[max(dy, 0) : height - max(-dy, 0), max(dx, 0) : width - max(-dx, 0)],
+    )

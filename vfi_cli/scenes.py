@@ -8,14 +8,13 @@ from fractions import Fraction
 from functools import wraps
 from typing import Any, Generic, Literal, TypeVar
 
-from vfi_cli import likeness
+from vfi_cli import cuts, repeats
+from vfi_cli.repeats import LONGEST_HOLD_FRAMES
 from vfi_cli.window import CONTEXT_FRAMES, Frame, Window
 
 Event = Literal["cut", "flash", "repeat"]
 Answer = TypeVar("Answer")
 
-LONGEST_HOLD_FRAMES = 6
-LONGEST_HOLD_SECONDS = Fraction(7, 40)  # fours at 24 frames a second; threes pass at any rate
 LONGEST_FLASH_FRAMES = 3
 PAUSE_SECONDS = Fraction(1, 2)
 
@@ -76,20 +75,18 @@ class Scenes(Generic[Frame]):
     @_remembered
     def hold(self, index: int) -> int:
         """How many frames show this one: itself and its repeats."""
-        window = self.window
-        if not self.find_repeats or (index > 0 and not self._change(index).is_motion):
+        if not self.find_repeats or (hold := self._likely_hold(index)) is None:
             return 1
-        for after in range(index + 2, index + LONGEST_HOLD_FRAMES + 1):
-            if not window.has(after) or not self._change(after - 1).may_be_copy:
-                break
-            seconds = window.time(after) - window.time(index)
-            if seconds > (PAUSE_SECONDS if after - index <= 3 else LONGEST_HOLD_SECONDS):
-                break
-            moves = [self._change(step) for step in (index, after) if step > 0]
-            copies = [self._change(step) for step in range(index + 1, after)]
-            if likeness.are_copies(copies, moves):
-                return after - index if self._flows(after) else 1
-        return 1
+        if not (hold.is_sure(repeats.ALONE_SHARE) and self._flows(index)):
+            others = range(index - LONGEST_HOLD_FRAMES, index + LONGEST_HOLD_FRAMES + 1)
+            nearby = [self._likely_hold(other) for other in others if other != index]
+            if not repeats.in_cadence(hold, [other for other in nearby if other]):
+                return 1
+        return hold.frames if self._flows(index + hold.frames) else 1
+
+    @_remembered
+    def _likely_hold(self, index: int) -> repeats.Hold | None:
+        return repeats.likely_hold(self.window, index) if self.window.has(index) else None
 
     def _flows(self, step: int) -> bool:
         """Whether frames may be made within a step."""
@@ -112,20 +109,12 @@ class Scenes(Generic[Frame]):
 
     @_remembered
     def _is_cut(self, step: int) -> bool:
-        if not self._has_step(step) or not self._change(step).may_be_cut:
+        if not self._has_step(step):
             return False
-        return self._mismatch(step) > 0.6
+        return cuts.is_cut(self.window, step, is_long=self._seconds(step) >= PAUSE_SECONDS)
 
     def _is_flash(self, start: int, stop: int) -> bool:
         """Whether the shot that is cut off at `start` carries on at `stop`."""
         if not (self._is_cut(start) and self._is_cut(stop)):
             return False
-        return likeness.mismatch(*map(self.window.thumbnail, (start - 1, stop))) < 0.6
-
-    @_remembered
-    def _change(self, step: int) -> likeness.Change:
-        return likeness.change(self.window.thumbnail(step - 1), self.window.thumbnail(step))
-
-    @_remembered
-    def _mismatch(self, step: int) -> float:
-        return likeness.mismatch(self.window.thumbnail(step - 1), self.window.thumbnail(step))
+        return self.window.likeness(start - 1, stop).mismatch < cuts.UNRELATED

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Generic, Protocol, TypeVar
 
-from vfi_cli.likeness import Thumbnail
+from vfi_cli.likeness import Likeness
 from vfi_cli.picture import Picture
+from vfi_cli.thumbnail import Thumbnail
 
 # No decision about a frame reads further from it than this. Only thumbnails are kept so far
 # behind, and frames ahead are read on demand: a few, unless there are repeats or a cut.
@@ -37,6 +38,7 @@ class Window(Generic[Frame]):
         self._frames: dict[int, Frame] = {}
         self._times: dict[int, Fraction] = {}
         self._thumbnails: dict[int, Thumbnail] = {}
+        self._likenesses: dict[int, dict[int, Likeness]] = {}
 
     def has(self, index: int) -> bool:
         """Whether there is such a frame. The other methods take only an index that passed here."""
@@ -56,7 +58,13 @@ class Window(Generic[Frame]):
     def end_time(self, index: int) -> Fraction:
         return self._times[index + 1] if self.has(index + 1) else self._end_time
 
-    def thumbnail(self, index: int) -> Thumbnail:
+    def likeness(self, earlier: int, later: int) -> Likeness:
+        known = self._likenesses.setdefault(earlier, {})
+        if later not in known:
+            known[later] = Likeness(self._thumbnail(earlier), self._thumbnail(later))
+        return known[later]
+
+    def _thumbnail(self, index: int) -> Thumbnail:
         if index not in self._thumbnails:
             self._thumbnails[index] = Thumbnail(self._frames[index].picture)
         return self._thumbnails[index]
@@ -64,7 +72,7 @@ class Window(Generic[Frame]):
     def release(self, index: int) -> None:
         """Keep only thumbnails of the frames before `index`, and nothing beyond their context."""
         for old in [old for old in self._frames if old < index]:
-            self.thumbnail(old)
+            self._thumbnail(old)
             del self._frames[old]
-            self._times.pop(old - CONTEXT_FRAMES, None)
-            self._thumbnails.pop(old - CONTEXT_FRAMES, None)
+            for known in (self._times, self._thumbnails, self._likenesses):
+                known.pop(old - CONTEXT_FRAMES, None)

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from vfi_cli.likeness import MATCHED, Likeness
+from vfi_cli.likeness import Likeness
 from vfi_cli.window import Window
 
+MATCHED = 0.12  # a mismatch below this is never a cut
 UNRELATED = 0.45  # a mismatch that the search for motion leaves only in unrelated pictures
 SAME_PALETTE = 0.08
-OTHER_PALETTE = 0.25
+OTHER_PALETTE = 0.33
 LEAST_CHANGED_SHARE = 0.08
 JUMP_LEVELS = 16
 NEIGHBOUR_FRAMES = 6  # how far to look past repeats for the next step
@@ -24,7 +25,7 @@ def is_cut(window: Window, step: int, is_long: bool) -> bool:
     if pair.changed_share < LEAST_CHANGED_SHARE:
         return False
     level_jumps = pair.level_shift > JUMP_LEVELS
-    if not level_jumps and pair.mismatch < MATCHED:
+    if not level_jumps and pair.matches_within(MATCHED):
         return False
     sides = _sides(window, step)
     if any(pair.is_carried_on_by(side.own) for side in sides):

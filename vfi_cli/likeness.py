@@ -1,5 +1,6 @@
 """How alike two pictures are. Levels run from 0 to 255."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import cv2
@@ -7,7 +8,6 @@ import numpy as np
 
 from vfi_cli.thumbnail import COARSE_SIZE, Thumbnail
 
-MATCHED = 0.12  # a mismatch below this is never a cut
 CLEAR_MOTION_PIXELS = 1.25  # of the source; less is slow movement, rounded to whole pixels
 CLEAR_MOTION_LEVELS = 4
 FLOW_LEAST_PIXELS = 48 * 48  # flow can match anything in a smaller picture
@@ -63,24 +63,25 @@ class Likeness:
 
     @cached_property
     def mismatch(self) -> float:
-        """The share of detail that no motion explains: about 0.75 for unrelated pictures.
+        """The share of detail that no motion explains: about 0.75 for unrelated pictures."""
+        return min(self._mismatches())
 
-        The search for motion stops as soon as the share is below MATCHED.
-        """
-        first, second = (_detail(planes[0]) for planes in self._within_bars)
-        tiny = self._first.planes[0].size < FLOW_LEAST_PIXELS
-        search = _unmatched if tiny else _unmatched_along_flow
-        least = _unmatched(first, second)
-        if least >= MATCHED:
-            least = min(least, search(first, second))
-        if least >= MATCHED:
-            least = min(least, search(*_overlap_after_pan(first, second)))
-        return least
+    def matches_within(self, share: float) -> bool:
+        """Whether `mismatch` is below a share. Most pairs show that with no search for motion."""
+        return any(mismatch < share for mismatch in self._mismatches())
 
     def is_carried_on_by(self, other: "Likeness") -> bool:
         """Whether another pair changes the same way, as the steps of a fade or dissolve do."""
         change = self._change
         return bool(np.vdot(other._change, change) > np.vdot(change, change) / 4)
+
+    def _mismatches(self) -> Iterator[float]:
+        first, second = (_detail(planes[0]) for planes in self._within_bars)
+        tiny = self._first.planes[0].size < FLOW_LEAST_PIXELS
+        search = _unmatched if tiny else _unmatched_along_flow
+        yield _unmatched(first, second)
+        yield search(first, second)
+        yield search(*_overlap_after_pan(first, second))
 
     @property
     def _change(self) -> np.ndarray:

@@ -8,9 +8,11 @@ import typer
 
 from vfi_cli.cli.display import say
 from vfi_cli.cli.train import train
+from vfi_cli.cli.upsample import upsample
 from vfi_cli.errors import VfiError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(upsample)
 app.command()(train)
 
 

@@ -1,0 +1,97 @@
+"""`vfi upsample`."""
+
+import json
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from vfi_cli.cli import options as shared
+from vfi_cli.cli.options import valued
+from vfi_cli.errors import VfiError
+
+if TYPE_CHECKING:
+    from vfi_cli.cli.progress import View
+    from vfi_cli.results import Result
+
+
+def upsample(
+    context: typer.Context,
+    inputs: Annotated[
+        list[str],
+        Argument(
+            metavar="INPUT...", help="Videos, folders of videos or of images, or - for a pipe."
+        ),
+    ],
+    output: Annotated[
+        str | None,
+        valued("OUT", "A file, a folder or -. Default: in_2x.mp4 beside in.mp4.", "--output", "-o"),
+    ] = None,
+    factor: shared.Factor = None,
+    fps: shared.Fps = None,
+    slow_motion: Annotated[
+        bool, Option("--slow-motion", help="Keep the frame rate, and stretch the length.")
+    ] = False,
+    overwrite: shared.Overwrite = False,
+    model: shared.ModelName = None,
+    weights: shared.WeightsFile = None,
+    mode: shared.Mode = None,
+    scale: shared.Scale = None,
+    device: shared.Device = None,
+    precision: shared.Precision = None,
+    batch_size: Annotated[int | None, valued("N", "New frames to make at once.")] = None,
+    codec: Annotated[str | None, valued("C", "Any encoder. Default: the source's codec.")] = None,
+    crf: Annotated[float | None, valued("N", "The encoder's quality; lower is better.")] = None,
+    preset: Annotated[str | None, valued("P", "The encoder's speed preset.")] = None,
+    lossless: Annotated[bool, Option("--lossless", help="Encode without loss.")] = False,
+    start: Annotated[str | None, valued("T", "Start at this time: 90 or 1:30.")] = None,
+    end: Annotated[str | None, valued("T", "End at this time.")] = None,
+    keep_repeats: shared.KeepRepeats = False,
+    input_fps: shared.InputFps = None,
+    workers: Annotated[int | None, valued("N", "Processes. Default: one for each GPU.")] = None,
+    cluster: Annotated[str | None, valued("ADDRESS", "Run on this Dask scheduler.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print a report on standard output.")] = False,
+) -> None:
+    """Raise the frame rate of videos. An interrupted job resumes when run again."""
+    from vfi_cli.cli.progress import View
+
+    if as_json and (output == "-" or (output is None and inputs == ["-"])):
+        raise VfiError("--json and the video cannot share standard output. Give -o FILE.")
+    own = ("inputs", "output", "as_json")
+    options = {name: value for name, value in context.params.items() if name not in own}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    results = []
+    with View() as view:
+        for result in _results(inputs, output, options, view):
+            view.summarise(result)
+            results.append(result)
+        view.summarise_all(results)
+    failed = sum(result.error is not None for result in results)
+    if as_json:
+        print(
+            json.dumps({"results": [one.as_json() for one in results], "failed": failed}, indent=1)
+        )
+    raise typer.Exit(1 if failed else 0)
+
+
+def _results(
+    inputs: list[str], output: str | None, options: dict[str, Any], view: "View"
+) -> Iterator["Result"]:
+    from vfi_cli import api
+    from vfi_cli.results import DamagedInput, Result
+
+    paths = [Path(name) for name in inputs]
+    options = options | {"progress": view.progress, "note": view.note}
+    if api.is_batch(paths):
+        yield from api.upsample_many(paths, output, starting=view.starting, **options)
+        return
+    view.starting(paths[0], 1, 1)
+    try:
+        yield api.upsample(paths[0], output, **options)
+    except DamagedInput as damage:
+        yield damage.result
+    except VfiError as error:
+        yield Result(paths[0], status="failed", error=str(error))

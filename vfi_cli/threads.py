@@ -1,0 +1,75 @@
+"""Stages on threads of their own, behind short queues. Their errors are raised in the caller."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from typing import TypeVar
+
+Item = TypeVar("Item")
+_JOIN_SECONDS = 2  # a thread that waits for standard input cannot be stopped
+
+
+@contextmanager
+def read_ahead(items: Generator[Item, None, None], depth: int) -> Iterator[Iterator[Item]]:
+    """Start on `items` at once, and keep up to `depth` of them ready."""
+    ready: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(depth)
+    stopping = threading.Event()
+
+    def produce() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    ready.put((item,))
+                    if stopping.is_set():
+                        return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    def consume() -> Iterator[Item]:
+        while (message := ready.get()) is not None:
+            if isinstance(message, BaseException):
+                raise message
+            yield message[0]
+
+    thread = threading.Thread(target=produce, name="vfi reader", daemon=True)
+    thread.start()
+    try:
+        yield consume()
+    finally:
+        stopping.set()
+        with suppress(queue.Empty):
+            while True:
+                ready.get_nowait()
+        thread.join(_JOIN_SECONDS)
+
+
+@contextmanager
+def write_behind(write: Callable[[Item], None], depth: int) -> Iterator[Callable[[Item], None]]:
+    """Yield a `write` that returns at once unless `depth` items are waiting."""
+    waiting: deque[Future[None]] = deque()
+    failed = threading.Event()
+
+    def write_unless_failed(item: Item) -> None:
+        try:
+            if not failed.is_set():
+                write(item)
+        except BaseException:
+            failed.set()
+            raise
+
+    def submit(item: Item) -> None:
+        waiting.append(executor.submit(write_unless_failed, item))
+        while waiting and (len(waiting) > depth or waiting[0].done()):
+            waiting.popleft().result()
+
+    executor = ThreadPoolExecutor(1, "vfi writer")
+    try:
+        yield submit
+        for future in waiting:
+            future.result()
+    finally:
+        executor.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Everything that touches PyAV: probing, reading, choosing a codec, writing, copying tracks."""

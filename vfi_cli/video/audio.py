@@ -1,0 +1,157 @@
+"""Audio that cannot be copied: converted to another codec, or stretched with its pitch kept."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+import av
+from av.container import OutputContainer
+from av.filter import Graph
+
+from vfi_cli.video.containers import Container
+from vfi_cli.video.filters import Chain, link, ready
+
+_ENCODERS = {"opus": "libopus", "mp3": "libmp3lame"}
+_OWN_ENCODERS = ("aac", "ac3", "eac3", "mp2", "flac", "alac", "pcm_s", "pcm_f", "pcm_u")
+_BITS_PER_SECOND_AND_CHANNEL = 96_000
+_PADDING_SECONDS = 1
+
+
+def add_audio_stream(
+    output: OutputContainer, source: av.AudioStream, container: Container, same_codec: bool
+) -> av.AudioStream | None:
+    """A stream with the first encoder that opens: lossless for lossless audio, where possible."""
+    decoder = source.codec_context
+    codec, channels = decoder.codec.canonical_name, decoder.layout.nb_channels
+    own = _ENCODERS.get(codec, codec if codec.startswith(_OWN_ENCODERS) else None)
+    encoders = [
+        own if same_codec else None,
+        container.lossless_audio if not decoder.codec.lossy else None,
+        *container.audio_encoders,
+    ]
+    if not channels or not decoder.sample_rate:
+        return None
+    for layouts in ((decoder.layout.name, f"{channels}c"), ("5.1", "stereo")):
+        for encoder in filter(None, encoders):
+            for layout in layouts:
+                try:
+                    _configure(av.Codec(encoder, "w").create("audio"), decoder, layout).open()
+                except (av.FFmpegError, ValueError):
+                    continue
+                stream = output.add_stream(encoder)
+                assert isinstance(stream, av.AudioStream)
+                stream.time_base = _configure(stream.codec_context, decoder, layout).time_base
+                return stream
+    return None
+
+
+def _configure(
+    encoder: av.AudioCodecContext, decoder: av.AudioCodecContext, layout: str
+) -> av.AudioCodecContext:
+    rates = encoder.codec.audio_rates or [decoder.sample_rate]
+    encoder.sample_rate = min(
+        (rate for rate in rates if rate >= decoder.sample_rate), default=max(rates)
+    )
+    encoder.time_base = Fraction(1, encoder.sample_rate)
+    encoder.layout = layout
+    formats = encoder.codec.audio_formats or []
+    encoder.format = min(formats, key=lambda offered: abs(offered.bits - decoder.format.bits))
+    if encoder.codec.lossy:
+        encoder.bit_rate = min(_BITS_PER_SECOND_AND_CHANNEL * encoder.layout.nb_channels, 640_000)
+    return encoder
+
+
+class AudioConverter:
+    """Times are seconds from the output's origin, before they are stretched."""
+
+    def __init__(self, stream: av.AudioStream, origin: Fraction, stretch: Fraction) -> None:
+        self._stream, self._origin, self._stretch = stream, origin, stretch
+        self._graph: Graph | None = None
+        self._kind: tuple[str, str, int] | None = None
+        self._reached = Fraction(0)  # the end of what has been decoded
+        self._next_sample = 0  # of the output
+
+    def convert(self, packet: av.Packet, end: Fraction | None) -> Iterator[av.Packet]:
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            return  # as at the start of a capture; the resampler fills the hole with silence
+        for frame in frames:
+            assert isinstance(frame, av.AudioFrame)
+            time = (
+                self._reached if frame.pts is None else frame.pts * packet.time_base - self._origin
+            )
+            until = time + Fraction(frame.samples, frame.sample_rate)
+            if until <= 0 or (end is not None and time >= end):
+                continue
+            kind = (frame.format.name, frame.layout.name, frame.sample_rate)
+            if kind != self._kind:
+                yield from self._drain(end)
+                self._kind, self._graph = kind, self._build(frame, max(time, Fraction(0)))
+            assert self._graph is not None
+            frame.pts, frame.time_base = round(time * kind[2]), Fraction(1, kind[2])
+            self._reached = until
+            self._graph.push(frame)
+            yield from self._encode(end)
+
+    def flush(self, end: Fraction | None) -> Iterator[av.Packet]:
+        yield from self._drain(end)
+        yield from self._stream.encode(None)
+
+    def _build(self, frame: av.AudioFrame, start: Fraction) -> Graph:
+        rate, encoder = frame.sample_rate, self._stream.codec_context
+        self._next_sample = max(
+            round(start * self._stretch * encoder.sample_rate), self._next_sample
+        )
+        layout = frame.layout.name.replace(" channels", "c")  # an unnamed layout is the usual one
+        graph = Graph()
+        first = graph.add_abuffer(
+            sample_rate=rate, format=frame.format, layout=layout, time_base=Fraction(1, rate)
+        )
+        chain: Chain = [
+            ("atrim", "start=0"),
+            ("aresample", f"async=1:first_pts={round(start * rate)}"),
+            ("apad", f"pad_dur={_PADDING_SECONDS}"),  # atempo ends early, so there is some to cut
+            *_tempo_steps(self._stretch),
+            (
+                "aformat",
+                f"f={encoder.format.name}:r={encoder.sample_rate}:cl={encoder.layout.name}",
+            ),
+        ]
+        link(graph, first, chain, "abuffersink")
+        return graph
+
+    def _drain(self, end: Fraction | None) -> Iterator[av.Packet]:
+        if self._graph is not None:
+            self._graph.push(None)
+            yield from self._encode(self._reached if end is None else min(end, self._reached))
+
+    def _encode(self, end: Fraction | None) -> Iterator[av.Packet]:
+        assert self._graph is not None
+        rate = self._stream.codec_context.sample_rate
+        for frame in ready(self._graph):
+            if end is not None:
+                room = round(end * self._stretch * rate) - self._next_sample
+                if room <= 0:
+                    return
+                if room < frame.samples:
+                    frame = _shortened(frame, room)
+            frame.pts, frame.time_base = self._next_sample, Fraction(1, rate)
+            self._next_sample += frame.samples
+            yield from self._stream.encode(frame)
+
+
+def _tempo_steps(stretch: Fraction) -> Chain:
+    """One atempo filter can at most double the length."""
+    steps = 0
+    while 2**steps < stretch:
+        steps += 1
+    return [("atempo", repr(max(float(stretch) ** (-1 / steps), 0.5))) for _ in range(steps)]
+
+
+def _shortened(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
+    queue = av.AudioFifo()
+    frame.pts = None
+    queue.write(frame)
+    short = queue.read(samples)
+    assert short is not None
+    return short

@@ -1,0 +1,194 @@
+"""The kinds of output, and what each can hold."""
+
+import io
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+import av
+
+from vfi_cli.errors import VfiError
+from vfi_cli.limits import HIGHEST_RATE
+
+
+@dataclass(frozen=True)
+class Container:
+    """Codecs go by FFmpeg's names for them, and encoders by their own."""
+
+    name: str
+    muxer: str
+    encoders: tuple[str, ...]  # tried in turn when the source's codec will not do
+    follows: tuple[str, ...] | None = None  # the video codecs that play well in it; None: any
+    video: tuple[str, ...] | None = None  # those that it can hold; None: ask FFmpeg
+    audio: tuple[str, ...] | None = None  # prefixes of the codecs that are copied; None: any
+    audio_encoders: tuple[str, ...] = ()
+    lossless_audio: str | None = None
+    subtitles: tuple[str, ...] = ()  # text is converted to the first, if that is a text codec
+    variable_rate: bool = True
+    highest_rate: int = HIGHEST_RATE
+    options: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_quicktime(self) -> bool:
+        return self.muxer in ("mp4", "mov")
+
+    @property
+    def is_matroska(self) -> bool:
+        return self.muxer in ("matroska", "webm")
+
+    def holds_video(self, codec: av.Codec) -> bool:
+        if self.video is not None:
+            return codec.canonical_name in self.video
+        return codec.name in _supported_codecs(self.muxer)
+
+
+@cache
+def _supported_codecs(muxer: str) -> set[str]:
+    with av.open(io.BytesIO(), "w", muxer) as output:
+        return output.supported_codecs
+
+
+_MODERN = ("libx264", "libx265")
+_BROADCAST_AUDIO = ("mp2", "mp3", "ac3", "dts")
+MP4 = Container(
+    "MP4",
+    "mp4",
+    _MODERN,
+    follows=("h264", "hevc", "av1", "vp9"),
+    audio=("aac", "mp3", "ac3", "eac3", "alac", "flac", "opus", "dts", "pcm_s16"),
+    audio_encoders=("aac",),
+    lossless_audio="alac",
+    subtitles=("mov_text", "dvd_subtitle"),
+    options={"movflags": "+faststart"},
+)
+MOV = replace(
+    MP4,
+    name="MOV",
+    muxer="mov",
+    encoders=(*_MODERN, "prores_ks"),
+    follows=("h264", "hevc", "prores", "dnxhd", "mjpeg", "png", "qtrle", "ffv1", "cfhd", "v210"),
+    audio=("aac", "mp3", "ac3", "eac3", "alac", "pcm_s", "pcm_u8", "pcm_f", "adpcm_ima_qt"),
+    subtitles=("mov_text",),
+)
+MKV = Container(
+    "MKV",
+    "matroska",
+    (*_MODERN, "libvpx-vp9", "ffv1"),
+    audio_encoders=("aac",),
+    lossless_audio="flac",
+    subtitles=("subrip", "ass", "webvtt", "hdmv_pgs_subtitle", "dvd_subtitle", "dvb_subtitle"),
+    highest_rate=1000,
+)
+WEBM = replace(
+    MKV,
+    name="WebM",
+    muxer="webm",
+    encoders=("libvpx-vp9", "libsvtav1"),
+    video=("vp8", "vp9", "av1"),
+    audio=("opus", "vorbis"),
+    audio_encoders=("libopus",),
+    lossless_audio=None,
+    subtitles=("webvtt",),
+)
+TS = Container(
+    "MPEG-TS",
+    "mpegts",
+    _MODERN,
+    video=("h264", "hevc", "mpeg2video"),
+    audio=(*_BROADCAST_AUDIO, "aac", "eac3", "opus", "truehd"),
+    audio_encoders=("aac",),
+    subtitles=("dvb_subtitle",),
+)
+M2TS = replace(
+    TS,
+    audio=(*_BROADCAST_AUDIO, "eac3", "truehd", "pcm_bluray"),
+    audio_encoders=("ac3",),
+    subtitles=("hdmv_pgs_subtitle",),
+    options={"mpegts_m2ts_mode": "1"},
+)
+MPG = Container(
+    "MPEG",
+    "vob",
+    ("mpeg2video", "libx264"),
+    video=("mpeg2video", "h264"),
+    audio=(*_BROADCAST_AUDIO, "pcm_dvd"),
+    audio_encoders=("ac3",),
+    subtitles=("dvd_subtitle",),
+    variable_rate=False,
+)
+AVI = Container(
+    "AVI",
+    "avi",
+    ("libx264", "ffv1"),
+    audio=(*_BROADCAST_AUDIO, "aac", "pcm_", "adpcm_", "wma"),
+    audio_encoders=("ac3",),
+    lossless_audio="pcm_s24le",
+    variable_rate=False,
+    highest_rate=1000,
+)
+FLV = Container(
+    "FLV",
+    "flv",
+    ("libx264",),
+    follows=("h264",),
+    audio=("aac", "mp3"),
+    audio_encoders=("aac",),
+    highest_rate=1000,
+)
+NUT = Container(
+    "NUT", "nut", (*_MODERN, "ffv1"), audio_encoders=("aac",), lossless_audio="pcm_s24le"
+)
+NUT_PIPE = replace(NUT, encoders=("rawvideo",), follows=())
+Y4M = Container(
+    "Y4M",
+    "yuv4mpegpipe",
+    ("rawvideo",),
+    video=("rawvideo",),
+    audio=(),
+    variable_rate=False,
+    options={"strict": "unofficial"},  # for more than 8 bits
+)
+GIF = Container("GIF", "gif", ("gif",), video=("gif",), audio=(), highest_rate=50)
+IMAGE_SUFFIXES = {
+    "png": ".png",
+    "mjpeg": ".jpg",
+    "tiff": ".tif",
+    "exr": ".exr",
+    "dpx": ".dpx",
+    "bmp": ".bmp",
+    "targa": ".tga",
+}
+IMAGES = Container(
+    "A folder of images",
+    "image2",
+    ("png", "exr"),
+    video=tuple(IMAGE_SUFFIXES),
+    audio=(),
+    variable_rate=False,
+)
+BY_SUFFIX = {
+    ".mp4": MP4,
+    ".m4v": MP4,
+    ".mov": MOV,
+    ".mkv": MKV,
+    ".webm": WEBM,
+    ".ts": TS,
+    ".m2ts": M2TS,
+    ".mts": M2TS,
+    ".mpg": MPG,
+    ".mpeg": MPG,
+    ".avi": AVI,
+    ".flv": FLV,
+    ".nut": NUT,
+    ".y4m": Y4M,
+    ".gif": GIF,
+}
+
+
+def container_for(path: Path) -> Container:
+    if path.suffix.lower() not in BY_SUFFIX:
+        raise VfiError(
+            f"Cannot tell how to write {path}. End its name in one of {' '.join(BY_SUFFIX)}, "
+            "or name a folder for numbered images."
+        )
+    return BY_SUFFIX[path.suffix.lower()]

@@ -1,0 +1,161 @@
+"""Between PyAV's frames and pictures."""
+
+from dataclasses import replace
+from typing import Literal
+
+import av
+import numpy as np
+from av.video.format import names as FORMAT_NAMES
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from vfi_cli.picture import Layout, Picture
+
+# Numbers from ITU-T H.273, as FFmpeg uses them for matrix, primaries and transfer.
+RGB_MATRIX, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
+LUMA_WEIGHTS = {
+    BT709: (0.2126, 0.0722),
+    BT601: (0.299, 0.114),
+    4: (0.30, 0.11),
+    5: (0.299, 0.114),
+    7: (0.212, 0.087),
+    9: (0.2627, 0.0593),
+    10: (0.2627, 0.0593),
+}
+SUBSAMPLINGS = {
+    (1, 1): "444",
+    (2, 1): "422",
+    (2, 2): "420",
+    (1, 2): "440",
+    (4, 1): "411",
+    (4, 4): "410",
+}
+CAREFUL_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_GBR_TO_RGB, _RGB_TO_GBR = (2, 0, 1, 3), (1, 2, 0, 3)
+
+
+def layout_of_format(name: str) -> Layout:
+    """The planes that hold a pixel format without loss. Matrix and range are defaults."""
+    pixels = av.VideoFormat(name)
+    alpha = pixels.has_palette or any(part.is_alpha for part in pixels.components)
+    depth = max(part.bits for part in pixels.components)
+    step = (4 // pixels.chroma_width(4), 4 // pixels.chroma_height(4))
+    colours: Literal["yuv", "rgb", "grey"] = "yuv"
+    if pixels.is_rgb or pixels.has_palette or len(pixels.components) == 2:
+        colours = "rgb"  # FFmpeg has no planar format for grey with alpha
+    elif len(pixels.components) == 1:
+        colours = "grey"
+    floating = "f16" in name or "f32" in name
+    depths = [32] if floating else [bits for bits in (8, 9, 10, 12, 14) if bits >= depth]
+    layouts = (Layout(colours, bits, alpha, step) for bits in [*depths, 16])
+    return next(layout for layout in layouts if format_name(layout) in FORMAT_NAMES)
+
+
+def layout_of(frame: av.VideoFrame) -> Layout:
+    """Untagged frames are read as players read them: BT.709 from 720p up, else BT.601."""
+    layout = layout_of_format(frame.format.name)
+    if layout.colours != "yuv":
+        limited = layout.colours == "grey" and frame.color_range == ColorRange.MPEG
+        return replace(layout, full_range=not limited)
+    usual = BT709 if frame.width >= 1280 or frame.height > 576 else BT601
+    return replace(
+        layout,
+        luma_weights=LUMA_WEIGHTS.get(frame.colorspace, LUMA_WEIGHTS[usual]),
+        full_range=frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj"),
+    )
+
+
+def format_name(layout: Layout) -> str:
+    alpha = "a" if layout.alpha else ""
+    family = {
+        "yuv": f"yuv{alpha}{SUBSAMPLINGS[layout.chroma_step]}p",
+        "rgb": f"gbr{alpha}p",
+        "grey": "gray",
+    }[layout.colours]
+    return family + {8: "", 32: "f32le"}.get(layout.bits, f"{layout.bits}le")
+
+
+def matrix_of(layout: Layout) -> int:
+    if layout.colours == "rgb":
+        return RGB_MATRIX
+    return next(tag for tag, weights in LUMA_WEIGHTS.items() if weights == layout.luma_weights)
+
+
+def range_of(layout: Layout) -> ColorRange:
+    return ColorRange.JPEG if layout.full_range else ColorRange.MPEG
+
+
+def to_picture(
+    frame: av.VideoFrame, layout: Layout | None = None, size: tuple[int, int] | None = None
+) -> Picture:
+    """A view of the frame's planes. It is converted only if it has another layout or size."""
+    layout = layout or layout_of(frame)
+    height, width = size or (frame.height, frame.width)
+    stored = frame.format.name.replace("yuvj", "yuv").replace("f16", "f32")
+    if (stored, frame.height, frame.width) != (format_name(layout), height, width):
+        frame = convert(frame, format_name(layout), layout, (height, width))
+    planes = _planes(frame)
+    if layout.bits == 32:
+        planes = [plane.astype(np.float32, copy=False) for plane in planes]
+    if layout.colours == "rgb":
+        planes = [planes[place] for place in _GBR_TO_RGB[: len(planes)]]
+    return Picture(tuple(planes), layout)
+
+
+def to_frame(picture: Picture, size: tuple[int, int] | None = None) -> av.VideoFrame:
+    """A tagged copy of the picture. A larger `size` repeats its last row and column."""
+    layout, planes = picture.layout, picture.planes
+    height, width = size or picture.size
+    frame = av.VideoFrame(width, height, format_name(layout))
+    frame.colorspace, frame.color_range = matrix_of(layout), range_of(layout)
+    if layout.colours == "rgb":
+        planes = tuple(planes[place] for place in _RGB_TO_GBR[: len(planes)])
+    for plane, copy in zip(planes, _planes(frame), strict=True):
+        rows, columns = plane.shape
+        copy[:rows, :columns] = plane
+        copy[:rows, columns:] = plane[:, -1:]
+        copy[rows:] = copy[rows - 1]
+    return frame
+
+
+def convert(
+    frame: av.VideoFrame,
+    pixel_format: str,
+    layout: Layout,
+    size: tuple[int, int] | None = None,
+    scaler: VideoReformatter | None = None,
+) -> av.VideoFrame:
+    """The frame in `pixel_format`, with the matrix and range of `layout`."""
+    height, width = size or (frame.height, frame.width)
+    own = layout_of(frame)
+    frame.colorspace, frame.color_range = matrix_of(own), range_of(own)
+    matrix = {BT709: "itu709", BT601: "itu601", 4: "fcc", 7: "smpte240m", 9: "bt2020"}
+    return (scaler or VideoReformatter()).reformat(
+        frame,
+        width,
+        height,
+        pixel_format,
+        dst_colorspace=matrix.get(matrix_of(layout)),  # type: ignore[arg-type]
+        dst_color_range=range_of(layout),
+        interpolation=CAREFUL_SCALING,
+    )
+
+
+def to_rgb(picture: Picture) -> np.ndarray:
+    """(H, W, 3) uint8."""
+    return convert(to_frame(picture), "rgb24", Layout("rgb", full_range=True)).to_ndarray()
+
+
+def from_rgb(array: np.ndarray) -> Picture:
+    """From (H, W, 3) uint8."""
+    planes = np.ascontiguousarray(array.transpose(2, 0, 1))
+    return Picture(tuple(planes), Layout("rgb", full_range=True))
+
+
+def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    name, bits = frame.format.name, frame.format.components[0].bits
+    sample = "<f4" if "f32" in name else "<f2" if "f16" in name else "<u2" if bits > 8 else "u1"
+    arrays = []
+    for plane in frame.planes:
+        rows = np.frombuffer(plane, sample).reshape(plane.height, -1)  # type: ignore[call-overload]
+        arrays.append(rows[:: 1 if plane.line_size > 0 else -1, : plane.width])
+    return arrays

@@ -1,0 +1,167 @@
+"""Each encoder's options: by default fast, at a quality where loss is not visible."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+
+import av
+
+from vfi_cli.errors import VfiError
+from vfi_cli.picture import Layout
+from vfi_cli.video.look import Look
+
+CARRY_HDR10 = ("libx264", "libx265", "libsvtav1")
+_PRIVATE_PARAMETERS = {
+    "libx264": "x264-params",
+    "libx264rgb": "x264-params",
+    "libx265": "x265-params",
+    "libsvtav1": "svtav1-params",
+}
+_PROFILES = {
+    "prores_ks": {"Proxy": "proxy", "LT": "lt", "Standard": "standard", "XQ": "4444xq"},
+    "dnxhd": {"DNXHR LB": "dnxhr_lb", "DNXHR SQ": "dnxhr_sq"},
+}
+_LAMBDA_PER_QUANTISER = 118  # FF_QP2LAMBDA
+
+
+@dataclass(frozen=True)
+class Quality:
+    """What the user asked of the encoder."""
+
+    codec: str | None = None
+    crf: float | None = None
+    preset: str | None = None
+    lossless: bool = False
+
+
+@dataclass(frozen=True)
+class _Dials:
+    """An encoder's own names for --crf and --preset, and their defaults."""
+
+    crf: tuple[str, float, float]  # name, default and highest value
+    preset: tuple[str, str] | None = None
+    lossless: dict[str, str] | None = None
+    always: dict[str, str] | None = None
+
+
+_X264 = _Dials(("crf", 16, 51), ("preset", "faster"), {"qp": "0"})
+_VPX = {"b": "0", "deadline": "good"}
+_QUANTISER = _Dials(("global_quality", 2, 31), always={"flags": "+qscale", "qmin": "1"})
+_NVENC = _Dials(("cq", 17, 51), ("preset", "p5"), {"tune": "lossless"}, {"rc": "vbr", "b": "0"})
+_DIALS = {
+    "libx264": _X264,
+    "libx264rgb": _X264,
+    "libx265": _Dials(("crf", 16, 51), ("preset", "veryfast"), {"x265-params": "lossless=1"}),
+    "libsvtav1": _Dials(("crf", 18, 63), ("preset", "9")),
+    "libvpx-vp9": _Dials(
+        ("crf", 16, 63), ("cpu-used", "5"), {"lossless": "1"}, _VPX | {"row-mt": "1"}
+    ),
+    "libvpx": _Dials(("crf", 6, 63), ("cpu-used", "4"), None, _VPX | {"b": "200M"}),
+    "h264_nvenc": _NVENC,
+    "hevc_nvenc": _NVENC,
+    "av1_nvenc": _Dials(("cq", 22, 63), _NVENC.preset, None, _NVENC.always),
+    **dict.fromkeys(
+        ("h264_qsv", "hevc_qsv"), _Dials(("global_quality", 17, 51), ("preset", "fast"))
+    ),
+}
+_QUANTISED = ("mpeg1video", "mpeg2video", "mpeg4", "msmpeg4", "msmpeg4v2", "wmv2", "flv", "mjpeg")
+_DIALS |= dict.fromkeys(_QUANTISED, _QUANTISER)
+
+
+def is_always_lossless(codec: av.Codec) -> bool:
+    return (codec.lossless and not codec.lossy and codec.name != "gif") or codec.name == "exr"
+
+
+def can_be_lossless(codec: av.Codec) -> bool:
+    return is_always_lossless(codec) or (codec.name in _DIALS and bool(_DIALS[codec.name].lossless))
+
+
+def takes(codec: av.Codec, quality: Quality) -> bool:
+    """Whether the encoder has a use for the --crf and --preset that were given."""
+    dials = _DIALS.get(codec.name)
+    has_preset = dials.preset is not None if dials else "preset" in _option_names(codec.name)
+    return (quality.crf is None or dials is not None) and (quality.preset is None or has_preset)
+
+
+def encoder_options(
+    codec: av.Codec,
+    quality: Quality,
+    look: Look,
+    layout: Layout,
+    rate: Fraction,
+    profile: str | None,
+) -> dict[str, str]:
+    """`layout` is what the encoder is given, and `profile` is the source's."""
+    options = _quality_options(codec.name, quality)
+    if codec.name not in _DIALS and codec.lossy and not codec.intra_only:
+        options["b"] = str(round(look.size[0] * look.size[1] * min(rate, Fraction(120)) / 3))
+    if look.siting and layout.chroma_step != (1, 1):
+        options["chroma_sample_location"] = look.siting
+    if key := _PRIVATE_PARAMETERS.get(codec.name):
+        # Segments are joined under one header, so it must not depend on their contents.
+        fixed = {"x264-params": "stitchable=1", "x265-params": "log-level=none"}.get(key)
+        parameters = [fixed, options.get(key), *_hdr10(codec.name, look)]
+        options[key] = ":".join(filter(None, parameters))
+    return options | _format_options(codec.name, layout, profile)
+
+
+def _quality_options(encoder: str, quality: Quality) -> dict[str, str]:
+    dials = _DIALS.get(encoder)
+    if dials is None:
+        return {"preset": quality.preset} if quality.preset else {}
+    options = dict(dials.always or {})
+    if dials.preset:
+        options[dials.preset[0]] = (quality.preset or dials.preset[1]).lower()
+    if quality.lossless:
+        return options | (dials.lossless or {})
+    name, crf, highest = dials.crf
+    crf = crf if quality.crf is None else quality.crf
+    if not 0 <= crf <= highest:
+        raise VfiError(f"--crf for {encoder} must be from 0 to {highest}, not {crf:g}.")
+    scale = _LAMBDA_PER_QUANTISER if dials is _QUANTISER else 1
+    return options | {name: f"{crf * scale:g}"}
+
+
+def _format_options(encoder: str, layout: Layout, profile: str | None) -> dict[str, str]:
+    full_chroma = layout.chroma_step == (1, 1)
+    same = _PROFILES.get(encoder, {}).get(profile or "")
+    if encoder == "prores_ks":
+        return {"profile": same or ("4444" if full_chroma else "hq"), "vendor": "apl0"}
+    if encoder == "dnxhd":
+        deep = "dnxhr_444" if full_chroma else "dnxhr_hqx"
+        return {"profile": deep if layout.bits > 8 else same or "dnxhr_hq"}
+    if encoder == "libvpx" and layout.alpha:
+        return {"auto-alt-ref": "0"}
+    return {
+        "ffv1": {"g": "1", "slicecrc": "1"},
+        "png": {"compression_level": "3"},
+        "tiff": {"compression_algo": "lzw"},
+        "exr": {"compression": "zip16"},
+    }.get(encoder, {})
+
+
+def _hdr10(encoder: str, look: Look) -> list[str]:
+    if encoder not in CARRY_HDR10:
+        return []
+    display, light = {
+        "libx264": ("mastering-display", "cll"),
+        "libx265": ("master-display", "max-cll"),
+        "libsvtav1": ("mastering-display", "content-light"),
+    }[encoder]
+    parameters = []
+    if look.mastering:
+        *points, least, most = look.mastering
+        numbers = [*points, most, least]
+        if encoder != "libsvtav1":
+            units = [50_000] * 8 + [10_000] * 2
+            numbers = [round(number * unit) for number, unit in zip(numbers, units, strict=True)]
+        text = "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({8},{9})".format(*numbers)
+        parameters.append(f"{display}={text}")
+    if look.light_levels:
+        parameters.append("{}={},{}".format(light, *look.light_levels))
+    return parameters
+
+
+@cache
+def _option_names(encoder: str) -> set[str]:
+    return {option.name for option in av.Codec(encoder, "w").create().supported_options.private}

@@ -1,0 +1,246 @@
+"""Everything in a file beside the moving picture: copied, converted, or named as left out."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import av
+from av.container import InputContainer, OutputContainer
+from av.stream import Stream
+
+from vfi_cli.video.audio import AudioConverter, add_audio_stream
+from vfi_cli.video.clock import continuous, shift
+from vfi_cli.video.containers import MKV, MP4, Container
+from vfi_cli.video.opening import is_cover
+from vfi_cli.video.source import Source
+from vfi_cli.video.subtitles import TEXT_CODECS, convert_cue
+from vfi_cli.video.tags import stream_tags
+
+_PRIMING_SECONDS = Fraction(1, 10)  # the most that a decoder needs before the first sound
+_COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
+
+
+@dataclass
+class _Track:
+    stream: Stream  # in the output
+    audio: AudioConverter | None = None
+    text_codec: str | None = None
+    first_seconds: Fraction | None = None
+    last_dts: int | None = None
+
+
+class Tracks:
+    """Adds the output's other streams, then copies packets in step with the video."""
+
+    def __init__(
+        self,
+        source: Source,
+        input_: InputContainer,
+        output: OutputContainer | None,
+        container: Container,
+        stretch: Fraction,
+        note: Callable[[str], object],
+    ) -> None:
+        self._note = note
+        self.has_cover = False
+        self._source, self._output, self._container = source, output, container
+        self._stretch = stretch
+        self._end = None if source.end is None else source.lead + source.end - source.begin
+        self._tracks: dict[int, _Track] = {}
+        self._reached = Fraction(-1)
+        others = [stream for stream in input_.streams if stream.index != source.stream_index]
+        covers = {packet.stream.index: packet for packet in _cover_packets(input_, others)}
+        self._covers: list[av.Packet] = []
+        # Matroska numbers its tracks wrongly if an attachment comes before one.
+        for stream in sorted(others, key=lambda one: one.type == "attachment" or is_cover(one)):
+            if not self._add(stream, covers.get(stream.index)) and not _is_derived(stream, source):
+                self._note(f"{container.name} cannot keep {_describe(stream)}.")
+        for stream in input_.streams if not source.pipe else ():
+            if stream.index not in self._tracks:
+                stream.discard = av.stream.Discard.all
+        self._packets = continuous(input_.demux(), source.jumps) if self._tracks else iter(())
+
+    def copy_until(self, seconds: Fraction) -> None:
+        """Write the packets that belong before this time in the output."""
+        while self._covers:
+            self._mux(self._covers.pop(0))
+        while self._reached * self._stretch <= seconds and (packet := self._next()) is not None:
+            self._copy(packet)
+
+    def finish(self, cut_seconds: Fraction | None) -> None:
+        """Write the rest, or only what comes before the time where the output was cut short."""
+        if cut_seconds is not None:
+            self._end = cut_seconds / self._stretch
+        beyond = None if self._end is None else self._end + 10  # tracks are interleaved loosely
+        while (beyond is None or self._reached < beyond) and (packet := self._next()) is not None:
+            self._copy(packet)
+        for track in self._tracks.values():
+            if track.audio:
+                self._mux(*track.audio.flush(self._end))
+
+    def _add(self, stream: Stream, cover: av.Packet | None) -> bool:
+        output, container = self._output, self._container
+        if output is None:
+            return False
+        if stream.type == "attachment":
+            return container is MKV and bool(output.add_stream_from_template(stream))
+        if stream.type == "data" or stream.codec_context is None:
+            return False
+        if is_cover(stream):
+            return cover is not None and self._add_cover(output, stream, cover)
+        if isinstance(stream, av.AudioStream):
+            track = self._audio_track(output, stream)
+        elif stream.type == "subtitle":
+            track = self._subtitle_track(output, stream)
+        else:
+            untouched = self._stretch == 1 and not self._source.skipped and self._end is None
+            roomy = container.is_matroska or container.is_quicktime
+            track = self._copied_track(output, stream) if untouched and roomy else None
+        if track:
+            self._tracks[stream.index] = track
+            track.stream.metadata.update(stream_tags(stream.metadata))
+            track.stream.disposition = stream.disposition
+        return track is not None
+
+    def _copied_track(self, output: OutputContainer, stream: Stream) -> _Track | None:
+        try:
+            with av.open(io.BytesIO(), "w", self._container.muxer) as trial:
+                trial.add_stream_from_template(stream, opaque=True)
+                trial.start_encoding()
+        except (av.FFmpegError, ValueError):
+            return None
+        return _Track(output.add_stream_from_template(stream, opaque=True))
+
+    def _audio_track(self, output: OutputContainer, stream: av.AudioStream) -> _Track | None:
+        container = self._container
+        fits = container.audio is None or _codec(stream).startswith(container.audio)
+        if fits and self._stretch == 1 and (track := self._copied_track(output, stream)):
+            return track
+        converted = add_audio_stream(output, stream, container, fits and self._stretch != 1)
+        if converted is None or not container.audio_encoders:
+            return None
+        fewer = converted.layout.nb_channels < stream.layout.nb_channels
+        if _codec(converted) != _codec(stream) or fewer:
+            layout = f" ({converted.layout.name})" if fewer else ""
+            self._note(f"Converting {_describe(stream)} to {_codec(converted)}{layout}.")
+        return _Track(converted, AudioConverter(converted, self._source.origin, self._stretch))
+
+    def _subtitle_track(self, output: OutputContainer, stream: Stream) -> _Track | None:
+        codecs = self._container.subtitles
+        if _codec(stream) in codecs:
+            return self._copied_track(output, stream)
+        if not (codecs and codecs[0] in TEXT_CODECS and stream.codec_context.codec.text_sub):
+            return None
+        self._note(f"Converting {_describe(stream)} to {codecs[0]}, without its styling.")
+        converted = output.add_mux_stream(codecs[0], time_base=Fraction(1, 1000))
+        return _Track(converted, text_codec=codecs[0])
+
+    def _add_cover(self, output: OutputContainer, stream: Stream, packet: av.Packet) -> bool:
+        if _codec(stream) not in _COVER_TYPES:
+            return False
+        if self._container is MKV:
+            suffix, media_type = _COVER_TYPES[_codec(stream)]
+            name = stream.metadata.get("filename", f"cover.{suffix}")
+            output.add_attachment(name, media_type, bytes(packet))
+        elif self._container is MP4:
+            packet.stream = output.add_stream_from_template(stream, opaque=True)
+            packet.stream.disposition = stream.disposition
+            packet.pts = packet.dts = 0
+            self._covers.append(packet)
+            self.has_cover = True
+        return self._container in (MKV, MP4)
+
+    def _next(self) -> av.Packet | None:
+        if pipe := self._source.pipe:
+            return pipe.other_packets.popleft() if pipe.other_packets else None
+        try:
+            return next(self._packets, None)
+        except av.FFmpegError:
+            if self._source.end is None:
+                raise
+            return None  # damage, which lies at the end or beyond it
+
+    def _copy(self, packet: av.Packet) -> None:
+        track = self._tracks.get(packet.stream.index)
+        if track is None or not (packet.size or track.audio):
+            return
+        stamp = packet.dts if packet.pts is None else packet.pts
+        start = self._reached if stamp is None else stamp * packet.time_base - self._source.origin
+        self._reached = max(self._reached, start)
+        if track.audio:
+            self._mux(*track.audio.convert(packet, self._end))
+        elif self._end is not None and start >= self._end:
+            return
+        elif packet.stream.type == "subtitle":
+            self._copy_cue(track, packet, start)
+        elif self._is_played(track, packet, start):
+            shift(packet, -round(self._source.origin / packet.time_base))
+            self._write(track, packet)
+
+    def _is_played(self, track: _Track, packet: av.Packet, start: Fraction) -> bool:
+        """MP4 and MOV can hide what comes before 0. Elsewhere it would be heard."""
+        track.first_seconds = start if track.first_seconds is None else track.first_seconds
+        middle = start + (packet.duration or 0) * packet.time_base / 2
+        if middle >= 0:
+            return not packet.is_discard
+        if self._source.skipped:
+            return self._container.is_quicktime and middle > -2 * _PRIMING_SECONDS
+        return self._container.is_quicktime or track.first_seconds > -_PRIMING_SECONDS / 2
+
+    def _copy_cue(self, track: _Track, packet: av.Packet, start: Fraction) -> None:
+        tick = packet.time_base
+        end = start + (packet.duration or 0) * tick
+        end = end if self._end is None else min(end, self._end)
+        cue = convert_cue(packet, track.text_codec) if track.text_codec else packet
+        if cue is not None and (start >= 0 or end > 0):
+            cue.pts = cue.dts = round(max(start, 0) * self._stretch / tick)
+            cue.duration = round(end * self._stretch / tick) - cue.pts
+            self._write(track, cue)
+
+    def _write(self, track: _Track, packet: av.Packet) -> None:
+        if packet.dts is not None and track.last_dts is not None and packet.dts <= track.last_dts:
+            if packet.dts < track.last_dts and track.stream.type == "audio":
+                return  # two recordings overlap where they were joined
+            if not self._container.is_matroska:
+                shift(packet, track.last_dts + _one_tick(track, packet) - packet.dts)
+        track.last_dts = packet.dts
+        packet.stream = track.stream
+        self._mux(packet)
+
+    def _mux(self, *packets: av.Packet) -> None:
+        assert self._output is not None
+        self._output.mux(packets)
+
+
+def _one_tick(track: _Track, packet: av.Packet) -> int:
+    """One tick of the output's stream, in the packet's own."""
+    return -int(-(track.stream.time_base or 0) // packet.time_base)
+
+
+def _cover_packets(input_: InputContainer, streams: list[Stream]) -> Iterator[av.Packet]:
+    """A demuxer hands out its pictures before any other packet."""
+    covers = list(filter(is_cover, streams))
+    packets = input_.demux()
+    return (packet for _, packet in zip(covers, packets, strict=False))
+
+
+def _is_derived(stream: Stream, source: Source) -> bool:
+    """QuickTime's tracks for timecode and chapters, which are written anew."""
+    if stream.type != "data":
+        return False
+    return "timecode" in stream.metadata or (bool(source.chapters) and stream.name == "bin_data")
+
+
+def _codec(stream: Stream) -> str:
+    context = stream.codec_context
+    return context.codec.canonical_name if context else getattr(stream, "name", None) or "unknown"
+
+
+def _describe(stream: Stream) -> str:
+    if is_cover(stream):
+        return "the cover art"
+    if stream.type == "attachment":
+        return f"the attachment {_codec(stream)}"
+    details = [_codec(stream), stream.language, stream.metadata.get("title")]
+    return f"{stream.type} track {stream.index} ({', '.join(filter(None, details))})"

@@ -1,0 +1,241 @@
+"""An output file: encoded video, with the source's other streams and tags around it."""
+
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+import av
+from av.container import InputContainer, OutputContainer
+
+from vfi_cli.files import whole_file
+from vfi_cli.picture import Picture
+from vfi_cli.video import patches, tags
+from vfi_cli.video.clock import Clock
+from vfi_cli.video.codecs import Request, choose_encoding
+from vfi_cli.video.containers import GIF, IMAGE_SUFFIXES, IMAGES, Y4M, Container, container_for
+from vfi_cli.video.encoder import Encoder, Encoding, to_ticks
+from vfi_cli.video.inputs import STDIO
+from vfi_cli.video.look import DYNAMIC_EXTRAS, HDR10, Look
+from vfi_cli.video.opening import open_input
+from vfi_cli.video.settings import CARRY_HDR10
+from vfi_cli.video.source import Source
+from vfi_cli.video.tracks import Tracks
+
+_CARRY_PIXEL_SHAPE = ("h264", "hevc", "mpeg2video", "mpeg4", "png", "tiff", "dpx", "exr", "mjpeg")
+
+
+class Writer:
+    """Opening it writes the header, and calls `note` with what the output changes or lacks."""
+
+    def __init__(
+        self,
+        path: Path,
+        container: Container,
+        encoding: Encoding,
+        source: Source,
+        stretch: Fraction = Fraction(1),
+        key: str | None = None,
+        note: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        self._note = note
+        self._path, self._container, self._encoding = path, container, encoding
+        self._source, self._stretch, self._key = source, stretch, key
+        self._codec = av.Codec(encoding.codec, "w").canonical_name
+        self._resources = ExitStack()
+        self._input: InputContainer | None = source.pipe.container if source.pipe else None
+        self._output: OutputContainer | None = None
+        self._tracks: Tracks | None = None
+        self._count, self._end_seconds = 0, Fraction(0)
+        self._last_dts: int | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as undo:
+            undo.callback(self.__exit__)
+            self._open()
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(av.FFmpegError, OSError):  # only a file that is being abandoned is still open
+            self._resources.close()
+
+    def write(self, packets: Iterable[av.Packet]) -> None:
+        """Video packets in decoding order, timed in the encoding's ticks from 0."""
+        for packet in packets:
+            self._count += 1
+            if self._output is None:
+                suffix = IMAGE_SUFFIXES[self._codec]
+                (self._path / f"{self._count:06}{suffix}").write_bytes(bytes(packet))
+                continue
+            seconds = self._retime(packet)
+            if self._tracks:
+                self._tracks.copy_until(seconds)
+            self._output.mux(packet)
+
+    def finish(self, cut_short: bool = False) -> None:
+        if self._output is None:
+            return
+        if self._tracks:
+            self._tracks.finish(self._end_seconds if cut_short else None)
+        self._output.close()
+        if self._patches_pixel_shape:
+            patches.set_display_size(self._path, self._encoding.size, self._encoding.pixel_shape)
+        if self._container is GIF and self._key:
+            patches.add_gif_comment(self._path, tags.job_tag(self._key))
+
+    @property
+    def _patches_pixel_shape(self) -> bool:
+        return self._container.is_matroska and self._encoding.pixel_shape != 1
+
+    def _open(self) -> None:
+        source, container = self._source, self._container
+        extras = set(source.look.extras) - (
+            {HDR10} if self._encoding.codec in CARRY_HDR10 else set()
+        )
+        if not source.pipe and not source.images and (source.has_other_streams or extras):
+            self._input = self._resources.enter_context(open_input(source.path))
+        if container is IMAGES:
+            self._path.mkdir()
+        else:
+            output = av.open(
+                self._file(), "w", container.muxer, container_options=container.options
+            )
+            self._output = self._resources.enter_context(output)
+            extras = self._add_video(output, extras)
+        for extra in sorted(extras):
+            self._note(f"The {extra} cannot be kept.")
+        roomy = container.is_matroska or container.is_quicktime or container is Y4M
+        carried = roomy or self._codec in _CARRY_PIXEL_SHAPE
+        if self._encoding.pixel_shape != 1 and not carried:
+            shape = str(self._encoding.pixel_shape).replace("/", ":")
+            self._note(f"{container.name} cannot keep the pixel shape of {shape}.")
+        if self._input and source.has_other_streams:
+            self._tracks = Tracks(
+                source, self._input, self._output, container, self._stretch, self._note
+            )
+        if self._output:
+            self._add_tags(self._output)
+            self._output.start_encoding()
+
+    def _file(self) -> str | patches.Y4mFile:
+        piped = self._path == STDIO
+        if self._container is not Y4M or self._encoding.pixel_shape == 1:
+            return "pipe:1" if piped else f"file:{self._path}"
+        file = sys.stdout.buffer if piped else self._resources.enter_context(self._path.open("wb"))
+        return patches.Y4mFile(file, self._encoding.pixel_shape)
+
+    def _add_video(self, output: OutputContainer, extras: set[str]) -> set[str]:
+        """Returns the extras that are not kept."""
+        source, encoding = self._source, self._encoding
+        roomy = self._container.is_matroska or self._container.is_quicktime
+        static = extras and not extras & set(DYNAMIC_EXTRAS.values())
+        if self._input and static and roomy and self._codec == source.codec:
+            # Only a stream made from a template gets the source's side data.
+            template = self._input.streams[source.stream_index]
+            assert isinstance(template, av.VideoStream)
+            self._video = output.add_stream_from_template(template, opaque=True)
+            encoding.describe(self._video.codec_context)
+            self._video.codec_context.extradata = encoding.open().extradata
+            extras = set()
+        else:
+            video = output.add_stream(encoding.codec)
+            assert isinstance(video, av.VideoStream)
+            self._video = video
+            encoding.configure(video.codec_context)
+            if source.look.display_matrix and not encoding.turn:
+                video.set_display_matrix(source.look.display_matrix)
+        self._video.time_base = encoding.tick
+        if self._codec == "hevc" and self._container.is_quicktime:
+            self._video.codec_context.codec_tag = "hvc1"  # Apple's players refuse the default
+        if self._container.is_quicktime:  # or the length is rounded to a millisecond
+            per_second = encoding.tick.denominator
+            output.container_options["movie_timescale"] = str(
+                max(48_000 // per_second, 1) * per_second
+            )
+        if roomy:
+            self._video.disposition = av.stream.Disposition.default
+        return extras
+
+    def _add_tags(self, output: OutputContainer) -> None:
+        source, container, video = self._source, self._container, self._video
+        output.metadata.update(tags.stream_tags(source.tags))
+        video.metadata.update(tags.stream_tags(source.video_tags))
+        unusual = tags.unusual_tags(output.metadata, container.muxer)
+        if unusual and self._tracks and self._tracks.has_cover:
+            self._note(f"MP4 with cover art cannot keep the tags {', '.join(unusual)}.")
+        elif unusual:
+            output.container_options["movflags"] += "+use_metadata_tags"
+        if self._key:
+            name = tags.job_tag_name(container.muxer)
+            (output if name else video).metadata[name or "encoder"] = tags.job_tag(self._key)
+        if self._encoding.layout.alpha and self._codec in ("vp8", "vp9"):
+            video.metadata["alpha_mode"] = "1"
+        if self._patches_pixel_shape:
+            video.metadata["title"] = video.metadata.get("title", "") + patches.TITLE_PADDING
+            output.container_options["write_crc32"] = "0"
+        if container is GIF and source.codec == "gif":
+            output.container_options["loop"] = str(patches.gif_loops(source.path))
+        self._add_times(output)
+
+    def _add_times(self, output: OutputContainer) -> None:
+        source, container = self._source, self._container
+        roomy = container.is_matroska or container.is_quicktime or container.muxer == "nut"
+        length = None if source.end is None else source.lead + source.end - source.begin
+        if source.chapters and roomy:
+            output.set_chapters(
+                tags.retimed_chapters(source.chapters, source.origin, length, self._stretch)
+            )
+        elif source.chapters:
+            self._note(f"{container.name} cannot keep the chapters.")
+        every_tag = {name.lower(): text for name, text in (source.tags | source.video_tags).items()}
+        if old := every_tag.get("timecode"):
+            new = tags.retimed_timecode(old, source.rate, self._encoding.rate, source.begin)
+            if new and roomy:
+                self._video.metadata["timecode"] = new
+            else:
+                self._note(f"The timecode {old} cannot be kept.")
+
+    def _retime(self, packet: av.Packet) -> Fraction:
+        """Move a packet to the output's stream. Returns when it is decoded, in seconds."""
+        assert packet.pts is not None
+        old, new = self._encoding.tick, self._video.time_base or self._encoding.tick
+        lead = 0 if self._container in (GIF, Y4M) else self._source.lead * self._stretch
+        stamps = (packet.pts if packet.dts is None else packet.dts, packet.pts)
+        dts, pts, end = (
+            to_ticks(lead + stamp * old, new)
+            for stamp in (*stamps, packet.pts + (packet.duration or 1))
+        )
+        # A segment's first packets are stamped early, by a guess that may reach into the last one.
+        if self._last_dts is not None:
+            dts = max(dts, self._last_dts + 1)
+        packet.dts, packet.pts, packet.duration = dts, max(pts, dts), max(end - pts, 1)
+        packet.time_base, packet.stream = new, self._video
+        self._last_dts, self._end_seconds = dts, max(self._end_seconds, end * new)
+        return dts * new
+
+
+def write_video(
+    path: Path, pictures: Iterable[Picture], rate: Fraction, like: Look | None = None
+) -> None:
+    """Write one or more pictures as a plain video, with the usual codec for the file's suffix.
+
+    `like` gives it a source's colour tags, pixel shape and rotation.
+    """
+    pictures = iter(pictures)
+    first = next(pictures)
+    look = Look(first.size, first.layout)
+    if like:
+        look = replace(like, size=first.size, layout=first.layout, extras=())
+    container = container_for(path)
+    encoding, _ = choose_encoding(Request(look, container, rate))
+    source, encoder = Source(path, look, Clock.counting(rate)), Encoder(encoding)
+    with whole_file(path) as scratch, Writer(scratch, container, encoding, source) as writer:
+        for number, picture in enumerate(chain([first], pictures)):
+            writer.write(encoder.encode(picture, number / rate, 1 / rate))
+        writer.write(encoder.flush())
+        writer.finish()

@@ -17,8 +17,10 @@ CHANNELS = (64, 96, 144, 192, 256)
 BLOCK_WIDTHS = (128, 192, 288, 368, 512)  # not in the paper: these give its parameter count
 TIME_CHANNELS = 3  # t is repeated up to a count that convolves quickly
 STATE_CHANNELS = 5 + TIME_CHANNELS  # with the flows and the guide map
+GROUP_CHANNELS = 16
+OUTPUT_GAIN = 0.3  # or one step of the optimiser would move the flow by whole pixels
 SHIFT_GAIN = 0.25
-RESIDUAL_GAIN = 0.02
+RESIDUAL_GAIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class MaVfiSettings:
     intermediate_feature: bool = True  # Table III, IF
     residual_flow: bool = True  # Table III's "residual", read as the Up() terms of Eq. 6 and 7
     residual_map: bool = True  # the same, read as R in Eq. 9
+    normalise: bool = False  # not in the paper: see `even_contrast`
 
     def __post_init__(self) -> None:
         if not 1 <= self.blocks <= len(CHANNELS):
@@ -59,11 +62,24 @@ def pyramid_level(inputs: int, channels: int) -> nn.Sequential:
     )
 
 
+def even_contrast(hidden: Tensor) -> Tensor:
+    """Bring each group of channels at each pixel to one size. It has no parameters.
+
+    Faint and strong texture then show their motion alike, which a short run cannot learn by itself.
+    """
+    groups = hidden.permute(0, 2, 3, 1).unflatten(3, (-1, GROUP_CHANNELS))
+    groups = groups * (4 * groups.square().mean(4, keepdim=True) + 4e-3).rsqrt()
+    return groups.flatten(3).permute(0, 3, 1, 2)
+
+
 class FlowBlock(nn.Module):
     """Fig. 5: six convolutions with a skip, and a deconvolution that doubles the size."""
 
-    def __init__(self, channels: int, width: int, feature_count: int, outputs: int) -> None:
+    def __init__(
+        self, channels: int, width: int, feature_count: int, outputs: int, normalise: bool
+    ) -> None:
         super().__init__()
+        self.normalise = normalise
         self.entry = JoiningConv([channels] * feature_count + [STATE_CHANNELS], width)
         self.activation = PReLU(width)
         self.body = nn.Sequential()
@@ -74,7 +90,9 @@ class FlowBlock(nn.Module):
     def forward(self, features: list[Tensor], state: Tensor) -> Tensor:
         state = state.to(features[0].dtype, memory_format=torch.channels_last)
         hidden = self.activation(self.entry.join([*features, state]))
-        return self.output(hidden + self.body(hidden)).float().contiguous()
+        if self.normalise:
+            hidden = even_contrast(hidden)
+        return self.output(hidden + self.body(hidden)).float().contiguous() * OUTPUT_GAIN
 
 
 class MaVfi(Network):
@@ -85,7 +103,10 @@ class MaVfi(Network):
 
     def __init__(self, settings: MaVfiSettings) -> None:
         super().__init__(settings)
-        channels, widths = settings.scaled(CHANNELS, 8), settings.scaled(BLOCK_WIDTHS, 16)
+        channels, widths = (
+            settings.scaled(CHANNELS, 8),
+            settings.scaled(BLOCK_WIDTHS, GROUP_CHANNELS),
+        )
         self.pyramid = nn.ModuleList(map(pyramid_level, [3, *channels], channels))
         refining = 2 + 2 * settings.frame_features + settings.intermediate_feature
         blocks = [
@@ -94,13 +115,12 @@ class MaVfi(Network):
                 widths[level],
                 feature_count=2 if level == settings.blocks - 1 else refining,
                 outputs=8 if level == 0 and settings.residual_map else 5,
+                normalise=settings.normalise,
             )
             for level in range(settings.blocks)
         ]
         self.blocks = nn.ModuleList(blocks)
         initialise(self, [block.output for block in blocks])
-        for block in blocks:  # so that training on middle frames alone leaves t unheard, not random
-            nn.init.zeros_(block.entry.weight[:, -TIME_CHANNELS:])
 
     def encode(self, frame: Tensor) -> Features:
         features = [(frame - 0.5).contiguous(memory_format=torch.channels_last)]

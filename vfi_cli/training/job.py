@@ -12,6 +12,7 @@ from vfi_cli.errors import VfiError
 from vfi_cli.models import model_name, network_class
 from vfi_cli.models.base import Network
 from vfi_cli.training.growth import grow
+from vfi_cli.training.priming import prime
 from vfi_cli.training.recipe import Recipe, load_recipe
 from vfi_cli.training.sources import Sources, find_sources
 from vfi_cli.weights import Weights, load_weights
@@ -71,6 +72,7 @@ class Job:
     def network(self) -> Network:
         torch.manual_seed(self.seed)
         network = network_class(self.model)(self.recipe.network)
+        prime(network)
         if self.init:
             grow(self.init.network, network)
         return network

@@ -119,9 +119,13 @@ def repeat_trials(a: Images, _: Images) -> Iterator[tuple[str, Trial]]:
         yield f"twos, {change.__name__}", (change(images), repeats)
     yield "no repeats", (a, set())
     yield "no repeats, grainy still", (grainy(a[:1] * 24), set())
-    for speed in (0.1, 0.4):
+    for speed in (0.2, 0.5):
         moves = (np.float32([[1, 0, -speed * n], [0, 1, 0]]) for n in range(24))
         yield "no repeats, slow pan", ([cv2.warpAffine(a[0], m, (448, 270)) for m in moves], set())
+        yield (
+            "no repeats, slow pan by whole pixels",
+            ([a[0][:, int(speed * n) :][:, :448] for n in range(24)], set()),
+        )
 
 
 def measure(shots: list[Images], trials: Callable, kinds: set[str]) -> None:

@@ -1,11 +1,13 @@
-"""Generated pictures with times, for the tests of the timeline and of scene detection."""
+"""Generated shots, for the tests of the timeline, scene detection, bench and compare."""
 
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 
+import av
 import cv2
 import numpy as np
+from PIL import Image
 
 from vfi_cli.picture import Layout, Picture
 from vfi_cli.timeline import Target, retime
@@ -49,3 +51,26 @@ def timed(pictures, rate=24, times=None) -> list[Frame]:
 def events(frames: list[Frame]) -> dict[int, str]:
     spans = retime(frames, Target.of(Fraction(24), factor=Fraction(1)))
     return {span.source.index: span.event for span in spans if span.event}
+
+
+def colour_view(position: int, seed: int = 0) -> np.ndarray:
+    return np.dstack([view(position, seed + channel) for channel in (0, 0, 1)])
+
+
+def write_triplet(paths, images) -> None:
+    for path, image in zip(paths, images, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path, "png")
+
+
+def write_clip(path, images, rate=24, degrees=0):
+    """Write RGB images as lossless 4:4:4 H.264."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate, {"qp": "0", "preset": "ultrafast"})
+        stream.height, stream.width = images[0].shape[:2]
+        stream.pix_fmt = "yuv444p"
+        if degrees:
+            stream.set_display_rotation(degrees)
+        for frame in [*(av.VideoFrame.from_ndarray(image, "rgb24") for image in images), None]:
+            container.mux(stream.encode(frame))
+    return path

@@ -8,8 +8,7 @@ import numpy as np
 
 from vfi_cli.thumbnail import COARSE_SIZE, Thumbnail
 
-CLEAR_MOTION_PIXELS = 1.25  # of the source; less is slow movement, rounded to whole pixels
-CLEAR_MOTION_LEVELS = 4
+SLIGHT_SHIFT_PIXELS = 1.25  # of the source: slow movement, even if rounded to whole pixels
 FLOW_LEAST_PIXELS = 48 * 48  # flow can match anything in a smaller picture
 NOISE_LEVELS = 2  # what is left of grain in the coarse planes
 
@@ -29,15 +28,14 @@ class Likeness:
         return max(cv2.norm(first, second, cv2.NORM_INF) for first, second in pairs)
 
     @cached_property
-    def moves_clearly(self) -> bool:
-        """Whether anything changes by more than a slight shift of its edges would explain."""
-        width = self._first.planes[0].shape[1]
+    def clear_change(self) -> float:
+        """The largest change beyond what a slight shift of the edges there would explain."""
+        slight, largest = SLIGHT_SHIFT_PIXELS / self._first.shrink, 0.0
         for first, second in zip(self._first.planes, self._second.planes, strict=True):
-            slight = CLEAR_MOTION_PIXELS / self._first.shrink * first.shape[1] / width
             explained = slight * np.maximum(_steepest_slope(first), _steepest_slope(second))
-            if (cv2.absdiff(first, second) - explained).max() >= CLEAR_MOTION_LEVELS:
-                return True
-        return False
+            beyond = (cv2.absdiff(first, second) - explained)[1:-1, 1:-1]  # things enter at edges
+            largest = float(beyond.max(initial=largest))
+        return largest
 
     @cached_property
     def changed_share(self) -> float:
@@ -112,7 +110,8 @@ def _bar_rows(luma: np.ndarray) -> int:
 
 def _steepest_slope(plane: np.ndarray) -> np.ndarray:
     """Levels per pixel, next to each place."""
-    across, down = (cv2.Sobel(plane, cv2.CV_32F, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
+    steps = (np.array([[-1, 1]], np.float32), np.array([[-1], [1]], np.float32))
+    across, down = (cv2.filter2D(plane, cv2.CV_32F, step) for step in steps)
     return cv2.dilate(cv2.magnitude(across, down), np.ones((3, 3), np.uint8))
 
 

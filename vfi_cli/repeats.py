@@ -9,6 +9,7 @@ LONGEST_HOLD_FRAMES = 6
 LONGEST_HOLD_SECONDS = Fraction(7, 40)  # fours at 24 frames a second
 LONGEST_THREES_SECONDS = Fraction(1, 2)  # twos and threes pass at lower rates too
 LEAST_MOVE_LEVELS = 5
+CLEAR_LEVELS, CLEAR_SHARE = 2, 0.2  # how much of a move must be more than slow movement
 
 # How much the copies may change, as a share of the smaller of the moves on each side. Real motion
 # can stop for one frame, so a lone hold needs better evidence than one in a cadence.
@@ -21,6 +22,7 @@ class Hold(NamedTuple):
     """A frame and its likely copies."""
 
     frames: int
+    noise: float  # the copies' largest change
     share: float
     moves_clearly: bool
 
@@ -44,12 +46,18 @@ def likely_hold(window: Window, index: int) -> Hold | None:
         moves = [*entry, window.likeness(after - 1, after)]
         least = min(move.peak for move in moves)
         if least >= max(LEAST_MOVE_LEVELS, noise / FOLLOWING_SHARE):
-            found = Hold(after - index, noise / least, all(move.moves_clearly for move in moves))
-            if moves[-1].moves_clearly:
+            clear = [
+                move.clear_change >= max(CLEAR_LEVELS, CLEAR_SHARE * move.peak) for move in moves
+            ]
+            found = Hold(after - index, noise, noise / least, all(clear))
+            if clear[-1]:
                 break
     return found
 
 
 def in_cadence(hold: Hold, nearby: list[Hold]) -> bool:
     """Whether the holds nearby bear out one that is not sure by itself."""
-    return bool(nearby) and any(other.is_sure(LEADING_SHARE) for other in [hold, *nearby])
+    if not nearby or not any(other.is_sure(LEADING_SHARE) for other in [hold, *nearby]):
+        return False
+    # Copies change as much as other copies do. Motion that merely slows down changes more.
+    return hold.share < ALONE_SHARE or hold.noise <= 2 * max(x.noise for x in nearby) + 2

@@ -67,6 +67,7 @@ class Span(Generic[Frame]):
     source: Frame
     frames: list[OutputFrame[Frame]]
     event: Event | None
+    ends_shot: bool  # nothing moves on from it: a cut, a flash, a pause or the end follows
 
 
 def retime(
@@ -99,7 +100,8 @@ def _span(scenes: Scenes[Frame], target: Target, index: int) -> Span[Frame]:
         left, right, t = _place(scenes, drawing, drawn_at, instant)
         time, duration = target.output_time(instant), (until - instant) * target.stretch
         frames.append(OutputFrame(time, duration, window.frame(left), window.frame(right), t))
-    return Span(window.frame(index), frames, scenes.event(index))
+    ends_shot = scenes.next_drawing(drawing) is None
+    return Span(window.frame(index), frames, scenes.event(index), ends_shot)
 
 
 def _instants(window: Window[Frame], target: Target, index: int) -> list[Fraction]:

@@ -6,14 +6,20 @@ from typing import Annotated
 
 import typer
 
+from vfi_cli.cli.bench import bench
+from vfi_cli.cli.compare import compare
 from vfi_cli.cli.display import say
+from vfi_cli.cli.models import models
 from vfi_cli.cli.train import train
 from vfi_cli.cli.upsample import upsample
 from vfi_cli.errors import VfiError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(upsample)
+app.command()(compare)
+app.command()(bench)
 app.command()(train)
+app.command()(models)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,0 +1,151 @@
+"""Time the stages of a conversion, alone and together. Nothing is written but a test clip."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from vfi_cli.job import Job, Model, plan_job
+from vfi_cli.options import Options
+from vfi_cli.outputs import beside
+from vfi_cli.pipeline import Findings, Made, Mark, convert, render
+from vfi_cli.timeline import Span, retime
+from vfi_cli.video.encoder import Encoder
+from vfi_cli.video.pixels import from_rgb
+from vfi_cli.video.reader import Frame, read_frames
+from vfi_cli.video.writer import write_video
+
+if TYPE_CHECKING:
+    from vfi_cli.interpolator import Interpolator
+
+_MOST_FRAMES = 96
+_MOST_PIXELS = 200_000_000  # in all the frames that are held for the stages after decoding
+_MODEL_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Stages are in seconds for each output frame, so that they can be compared."""
+
+    model: str
+    video: str
+    size: str
+    factor: int
+    device: str
+    encoder: str
+    source_frames: int  # that the model was timed on
+    decode_seconds: float
+    scenes_seconds: float
+    model_seconds: float
+    encode_seconds: float
+    together_seconds: float
+
+
+def write_test_clip(path: Path) -> None:
+    """Two seconds of a 1080p pan."""
+    write_video(path, map(from_rgb, _pan((1080, 1920), 48)), Fraction(24))
+
+
+def seconds_per_frame(model: "Interpolator", size: tuple[int, int]) -> float:
+    """The best of a few new frames, of (height, width)."""
+    first, *others = _pan(size, 4)
+    return min(_seconds(partial(model.between, first, other)) for other in others)
+
+
+def time_stages(
+    video: Path, name: str, factor: int, models: dict[str, "Interpolator"]
+) -> Iterator[Timing]:
+    """Time the start of a video, with the encoder that `vfi upsample` would choose."""
+    device = str(next(iter(models.values())).device)
+    options = Options(factor=factor, model="blend", device=device)  # the plan loads no model
+    job = plan_job(video, beside(video, options), options, Model.of(options))
+    height, width = job.source.size
+    frames: list[Frame] = []
+    spans: list[Span[Frame]] = []
+    with closing(read_frames(job.source, cuda=job.model.may_use_cuda)) as reader:
+        wanted = islice(reader, max(min(_MOST_FRAMES, _MOST_PIXELS // (height * width)), 3))
+        decode = _seconds(lambda: frames.extend(wanted))
+    scenes = _seconds(lambda: spans.extend(retime(frames, job.target)))
+    encode = _seconds(lambda: _encode(job, frames)) / len(frames)
+    for label, model in models.items():
+        timed, alone = _time_model(model, spans)
+        together = _seconds(partial(_convert, job, model, timed[-1].source))
+        yield Timing(
+            label,
+            name,
+            f"{width}x{height}",
+            factor,
+            device,
+            job.encoding.codec,
+            len(timed),
+            decode / _count(spans),
+            scenes / _count(spans),
+            alone / _count(timed),
+            encode,
+            together / _count(timed),
+        )
+
+
+def _time_model(model: "Interpolator", spans: list[Span[Frame]]) -> tuple[list[Span[Frame]], float]:
+    """As many spans as the model makes in a few seconds once it is warm, and how long they take."""
+    count = 2
+    _exhaust(render(spans[:count], model))
+    while True:
+        seconds = _seconds(partial(_exhaust, render(spans[:count], model)))
+        if count >= len(spans) or seconds > _MODEL_SECONDS / 2:
+            return spans[:count], seconds
+        count = int(count * _MODEL_SECONDS / seconds)
+
+
+def _encode(job: Job, frames: list[Frame]) -> None:
+    encoder, duration = Encoder(job.encoding), 1 / job.target.output_rate
+    for number, frame in enumerate(frames):
+        encoder.encode(frame.picture, number * duration, duration)
+    encoder.flush()
+
+
+def _convert(job: Job, model: "Interpolator", last: Frame) -> None:
+    sink = _EncodeOnly(Encoder(job.encoding))
+    convert(job, lambda: model, sink, Findings(), end=last.time + last.duration)
+    sink.encoder.flush()
+
+
+@dataclass
+class _EncodeOnly:
+    encoder: Encoder
+
+    def write(self, item: Mark | Made) -> None:
+        if isinstance(item, Made):
+            self.encoder.encode(item.picture, item.time, item.duration)
+
+
+def _pan(size: tuple[int, int], count: int) -> Iterator[np.ndarray]:
+    height, width = size
+    speed = width // 160
+    canvas = (width + speed * count, height)
+    cells = np.random.default_rng(0).integers(256, size=(height // 16, canvas[0] // 16, 3))
+    texture = cv2.resize(cells.astype(np.uint8), canvas, interpolation=cv2.INTER_CUBIC)
+    return (texture[:, speed * number :][:, :width] for number in range(count))
+
+
+def _count(spans: list[Span[Frame]]) -> int:
+    return sum(len(span.frames) for span in spans)
+
+
+def _exhaust(items: Iterable[object]) -> None:
+    deque(items, maxlen=0)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

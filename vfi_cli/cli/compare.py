@@ -1,0 +1,40 @@
+"""`vfi compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from vfi_cli.cli import options as shared
+from vfi_cli.cli.display import say
+from vfi_cli.cli.options import valued
+
+
+def compare(
+    context: typer.Context,
+    video: Annotated[Path, Argument(metavar="INPUT", help="A video, or a folder of images.")],
+    output: Annotated[
+        Path | None, valued("OUT", "Default: in_compare.mp4 beside the input.", "--output", "-o")
+    ] = None,
+    factor: shared.Factor = None,
+    fps: shared.Fps = None,
+    start: Annotated[str | None, valued("T", "90 or 1:30. Default: in the middle.")] = None,
+    end: Annotated[str | None, valued("T", "Default: three seconds after the start.")] = None,
+    overwrite: shared.Overwrite = False,
+    model: shared.ModelName = None,
+    weights: shared.WeightsFile = None,
+    mode: shared.Mode = None,
+    scale: shared.Scale = None,
+    device: shared.Device = None,
+    precision: shared.Precision = None,
+    keep_repeats: shared.KeepRepeats = False,
+    input_fps: shared.InputFps = None,
+) -> None:
+    """Write a short, slowed preview: source and result side by side."""
+    from vfi_cli.compare import compare as write_preview
+    from vfi_cli.options import Options
+
+    options = Options(**{k: v for k, v in context.params.items() if k not in ("video", "output")})
+    path, shown = write_preview(video, output, options)
+    say(f"Wrote {path}: {shown}.")

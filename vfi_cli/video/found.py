@@ -1,0 +1,33 @@
+"""Which of the usual encoders work on this machine."""
+
+from fractions import Fraction
+from pathlib import Path
+
+from vfi_cli.errors import VfiError
+from vfi_cli.picture import Layout
+from vfi_cli.video.codecs import Request, choose_encoding
+from vfi_cli.video.containers import container_for
+from vfi_cli.video.look import Look
+from vfi_cli.video.settings import Quality
+
+_USUAL = (
+    *("libx264", "libx265", "libsvtav1", "libvpx-vp9", "prores_ks", "dnxhd", "ffv1", "mpeg2video"),
+    *("h264_nvenc", "hevc_nvenc", "av1_nvenc", "h264_videotoolbox", "hevc_videotoolbox"),
+    *("h264_qsv", "hevc_qsv", "h264_amf", "hevc_amf"),
+)
+
+
+def working_encoders() -> list[str]:
+    """Each is opened, because PyAV lists hardware encoders whether or not the hardware is there."""
+    return [name for name in _USUAL if _opens(name)]
+
+
+def _opens(name: str) -> bool:
+    look = Look((256, 256), Layout(chroma_step=(2, 2)))
+    try:
+        choose_encoding(
+            Request(look, container_for(Path("a.mkv")), Fraction(24), Quality(codec=name))
+        )
+    except VfiError:
+        return False
+    return True

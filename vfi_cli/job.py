@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,7 @@ from vfi_cli.options import Options, rate_text
 from vfi_cli.outputs import Destination
 from vfi_cli.timeline import Target
 from vfi_cli.video.codecs import Request, choose_encoding
-from vfi_cli.video.containers import GIF, IMAGES, NUT_PIPE, Y4M, Container, container_for
+from vfi_cli.video.containers import AVI, GIF, IMAGES, NUT_PIPE, Y4M, Container, container_for
 from vfi_cli.video.encoder import Encoding
 from vfi_cli.video.inputs import STDIO
 from vfi_cli.video.settings import Quality
@@ -119,6 +118,7 @@ def plan_job(input_: Path, destination: Destination, options: Options, model: Mo
     plain = options.crf is None and options.preset is None and not options.cluster
     clock = source.clock
     source_tick = 1 / clock.rate if clock.rounding else clock.tick
+    uneven = bool(target.steps) and not source.is_steady
     request = Request(
         source.look,
         container,
@@ -127,6 +127,8 @@ def plan_job(input_: Path, destination: Destination, options: Options, model: Mo
         _codec_to_follow(source, container),
         source.profile,
         uneven_tick=source_tick / target.steps if target.steps else None,
+        # AVI has no timestamps to reorder by, and MP4 gets its length wrong if they are uneven.
+        b_frames=container is not AVI and not (container.is_quicktime and uneven),
         nvenc=model.may_use_cuda and plain and not options.lossless,
     )
     encoding, losses = choose_encoding(request)
@@ -174,8 +176,6 @@ def target_for(source: Source, container: Container, options: Options) -> tuple[
             f"That would be {rate_text(target.output_rate)} fps, and the limit for "
             f"{container.name} is {container.highest_rate}. Ask for less, or for --slow-motion."
         )
-    rate = GIF.highest_rate * target.stretch
-    steps = int(rate / source.rate) if target.steps else 0
-    capped = replace(target, steps=steps or None, rate=steps * source.rate or Fraction(rate))
-    note = f"A GIF plays at most {GIF.highest_rate} fps, so this one has"
-    return capped, [f"{note} {rate_text(capped.output_rate)}."]
+    if not target.steps:  # frames at uneven times are thinned out as they come
+        target = replace(target, rate=GIF.highest_rate * target.stretch)
+    return target, [f"A GIF plays at most {GIF.highest_rate} fps, so this one has no more."]

@@ -117,7 +117,8 @@ class AudioConverter:
                 f"f={encoder.format.name}:r={encoder.sample_rate}:cl={encoder.layout.name}",
             ),
         ]
-        link(graph, first, chain, "abuffersink")
+        link(graph, first, [*chain, ("abuffersink", None)])
+        graph.configure()
         return graph
 
     def _drain(self, end: Fraction | None) -> Iterator[av.Packet]:

@@ -10,7 +10,7 @@ import av
 from vfi_cli.errors import VfiError
 from vfi_cli.picture import Layout
 from vfi_cli.video import settings
-from vfi_cli.video.containers import AVI, GIF, IMAGES, Y4M, Container
+from vfi_cli.video.containers import GIF, IMAGE_SUFFIXES, IMAGES, Y4M, Container
 from vfi_cli.video.encoder import Encoding
 from vfi_cli.video.filters import Chain
 from vfi_cli.video.look import Look
@@ -32,10 +32,18 @@ _ENCODERS = {
     "vp9": "libvpx-vp9",
     "prores": "prores_ks",
 }
-_OWN_ENCODERS = (
-    *("mpeg2video", "mpeg4", "mjpeg", "dnxhd", "cfhd", "v210", "qtrle", "rawvideo", "ffv1"),
-    *("huffyuv", "ffvhuff", "utvideo", "magicyuv", "png", "tiff", "exr", "dpx", "bmp", "targa"),
+_LOSSLESS_SOURCES = (
+    "ffv1",
+    "huffyuv",
+    "ffvhuff",
+    "utvideo",
+    "magicyuv",
+    "rawvideo",
+    "v210",
+    "qtrle",
+    "png",
 )
+_OWN_ENCODERS = ("mpeg2video", "mpeg4", "dnxhd", "cfhd", *IMAGE_SUFFIXES)
 _LOSSLESS_ENCODERS = ("libx264", "libx264rgb", "libx265", "qtrle", "png", "ffv1", "libvpx-vp9")
 _LIMITED_RANGE_ONLY = ("mpeg1video", "mpeg2video", "mpeg4", "prores", "dnxhd", "vp8", "cfhd")
 _EVEN_SIZES_ONLY = ("h264", "hevc", "av1")
@@ -62,6 +70,7 @@ class Request:
     source_codec: str = ""  # to follow
     source_profile: str | None = None
     uneven_tick: Fraction | None = None  # the source's own tick, if the output's rate varies
+    b_frames: bool = True
     nvenc: bool = False  # whether to try it first
 
 
@@ -81,7 +90,7 @@ def choose_encoding(request: Request) -> tuple[Encoding, list[str]]:
         except (av.FFmpegError, ValueError) as error:
             failure = failure or _failure(encoding, quality, error)
             continue
-        return encoding, [f"{encoding.codec} in {container.name} {loss}." for loss in losses]
+        return encoding, [f"The output ({encoding.codec}) {loss}." for loss in losses]
     height, width = request.look.size
     wanted = f"{width}x{height} {format_name(request.look.layout)}"
     raise VfiError(
@@ -127,6 +136,8 @@ def _followers(request: Request) -> list[str]:
         return []
     if codec == "h264" and request.look.layout.colours == "rgb":
         return ["libx264rgb"]
+    if codec in _LOSSLESS_SOURCES:
+        return [codec, "ffv1"] if follows is None else [codec]
     return [codec] if codec in _OWN_ENCODERS else [_ENCODERS[codec]] if codec in _ENCODERS else []
 
 
@@ -160,8 +171,8 @@ def _encoding(codec: av.Codec, request: Request) -> Encoding:
     options = settings.encoder_options(
         codec, request.quality, look, layout, request.rate, request.source_profile
     )
-    if container is AVI and not codec.intra_only:
-        options["bf"] = "0"  # AVI has no timestamps to reorder frames by
+    if not request.b_frames and not codec.intra_only:
+        options["bf"] = "0"
     return Encoding(
         codec.name,
         options,
@@ -181,13 +192,14 @@ def _encoding(codec: av.Codec, request: Request) -> Encoding:
 def _wanted_layout(codec: av.Codec, request: Request) -> Layout:
     """The source's, except that pictures on their way to a delivery codec become 4:2:0."""
     look = request.look
-    layout = replace(look.layout, alpha=look.layout.alpha and not look.idle_alpha)
+    layout = look.layout
     as_it_is = request.quality.lossless or settings.is_always_lossless(codec) or codec.name == "gif"
     if as_it_is or layout.colours == "yuv" or codec.name in _followers(request):
-        return look.layout if request.quality.lossless else layout
+        return layout
     if layout.colours == "grey" and not request.container.is_quicktime:
         return layout
-    return Layout("yuv", min(layout.bits, 10), layout.alpha, chroma_step=(2, 2))
+    alpha = layout.alpha and not look.idle_alpha
+    return Layout("yuv", min(layout.bits, 10), alpha, chroma_step=(2, 2))
 
 
 def _pixel_format(codec: av.Codec, request: Request) -> str:
@@ -222,6 +234,8 @@ def _distance(wanted: Layout, name: str) -> tuple[int, ...]:
         else offered.bits
     )
     samples, wanted_samples = math.prod(offered.chroma_step), math.prod(wanted.chroma_step)
+    if wanted.colours == "grey" != offered.colours:
+        wanted_samples = 4
     return (
         offered.colours == "grey" and wanted.colours != "grey",
         wanted.alpha and not offered.alpha,
@@ -268,11 +282,16 @@ def _losses(encoding: Encoding, request: Request) -> list[str]:
     losses = []
     if wanted.alpha and not got.alpha:
         losses.append("has no alpha, so transparency is lost")
-    if wanted.alpha and codec.name == "gif" and request.source_codec != "gif":
+    if (
+        wanted.alpha
+        and codec.name == "gif"
+        and not (request.source_codec == "gif" or request.look.idle_alpha)
+    ):
         losses.append("has no partial transparency, so alpha is rounded to on or off")
     # ProRes 4444 is decoded to 12 bits whatever it was made from.
-    if got.bits < wanted.bits and not (request.source_codec == codec.canonical_name == "prores"):
-        losses.append(f"has {got.bits} bits, where the source has {wanted.bits}")
+    bits = request.look.layout.bits
+    if got.bits < bits and not (request.source_codec == codec.canonical_name == "prores"):
+        losses.append(f"has {got.bits} bits, where the source has {bits}")
     if wanted.colours != "grey" and math.prod(got.chroma_step) > math.prod(wanted.chroma_step):
         losses.append(f"has less chroma detail than the source ({encoding.pixel_format})")
     if encoding.padded_size != request.look.size:

@@ -55,9 +55,9 @@ MP4 = Container(
     "mp4",
     _MODERN,
     follows=("h264", "hevc", "av1", "vp9"),
-    audio=("aac", "mp3", "ac3", "eac3", "alac", "flac", "opus", "dts", "pcm_s16"),
+    audio=("aac", "mp3", "ac3", "eac3", "alac", "flac", "opus", "dts"),
     audio_encoders=("aac",),
-    lossless_audio="alac",
+    lossless_audio="flac",
     subtitles=("mov_text", "dvd_subtitle"),
     options={"movflags": "+faststart"},
 )
@@ -68,6 +68,7 @@ MOV = replace(
     encoders=(*_MODERN, "prores_ks"),
     follows=("h264", "hevc", "prores", "dnxhd", "mjpeg", "png", "qtrle", "ffv1", "cfhd", "v210"),
     audio=("aac", "mp3", "ac3", "eac3", "alac", "pcm_s", "pcm_u8", "pcm_f", "adpcm_ima_qt"),
+    lossless_audio="alac",
     subtitles=("mov_text",),
 )
 MKV = Container(

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import av
 from av.filter import Graph
+from av.filter.context import FilterContext
 from av.video.codeccontext import VideoCodecContext
 from av.video.reformatter import VideoReformatter
 
@@ -103,17 +104,16 @@ class Encoder:
     def _filtered(self, frame: av.VideoFrame) -> av.VideoFrame:
         if self._graph is None:
             self._graph = Graph()
-            first = video_input(self._graph, frame)
+            last = link(self._graph, video_input(self._graph, frame), self._encoding.turn)
             if self._encoding.codec == "gif":
-                first = _with_own_palette(self._graph, first)
-            link(self._graph, first, self._encoding.turn, "buffersink")
+                last = _with_own_palette(self._graph, last)
+            link(self._graph, last, [("buffersink", None)])
+            self._graph.configure()
         self._graph.vpush(frame)
         return self._graph.vpull()
 
 
-def _with_own_palette(
-    graph: Graph, frames: av.filter.context.FilterContext
-) -> av.filter.context.FilterContext:
+def _with_own_palette(graph: Graph, frames: FilterContext) -> FilterContext:
     split, paint = graph.add("split"), graph.add("paletteuse", "new=1")
     choose = graph.add("palettegen", "stats_mode=single")
     frames.link_to(split)

@@ -6,6 +6,7 @@ from typing import Any
 
 import av
 from av.filter import Graph
+from av.filter.context import FilterContext
 
 Chain = Sequence[tuple[str, str | None]]  # each filter's name and arguments
 
@@ -16,7 +17,8 @@ def filtered(frames: Iterable[av.VideoFrame], chain: Chain) -> Iterator[av.Video
     for frame in frames:
         if graph is None:
             graph = Graph()
-            link(graph, video_input(graph, frame), chain, "buffersink")
+            link(graph, video_input(graph, frame), [*chain, ("buffersink", None)])
+            graph.configure()
         graph.push(frame)
         yield from ready(graph)
     if graph is not None:
@@ -24,7 +26,7 @@ def filtered(frames: Iterable[av.VideoFrame], chain: Chain) -> Iterator[av.Video
         yield from ready(graph)
 
 
-def video_input(graph: Graph, frame: av.VideoFrame) -> av.filter.context.FilterContext:
+def video_input(graph: Graph, frame: av.VideoFrame) -> FilterContext:
     return graph.add(
         "buffer",
         video_size=f"{frame.width}x{frame.height}",
@@ -35,9 +37,11 @@ def video_input(graph: Graph, frame: av.VideoFrame) -> av.filter.context.FilterC
     )
 
 
-def link(graph: Graph, first: av.filter.context.FilterContext, chain: Chain, sink: str) -> None:
-    nodes = [graph.add(name, arguments) for name, arguments in chain]
-    graph.link_nodes(first, *nodes, graph.add(sink)).configure()
+def link(graph: Graph, first: FilterContext, chain: Chain) -> FilterContext:
+    """Add filters after `first`, and return the last."""
+    nodes = [first, *(graph.add(name, arguments) for name, arguments in chain)]
+    graph.link_nodes(*nodes)
+    return nodes[-1]
 
 
 def ready(graph: Graph) -> Iterator[Any]:

@@ -66,7 +66,9 @@ def read_frames(
     try:
         with closing(_decoded(source, since, source.begin + start, cuda)) as decoded:
             wanted = (
-                timed for timed in _until_next(decoded) if timed.time + timed.duration > since
+                timed
+                for timed in _until_next(decoded, source)
+                if timed.time + timed.duration > since
             )
             for frame, time, duration in _clipped(_progressive(wanted, source), source):
                 if (frame.height, frame.width) != source.size and not noted:
@@ -164,8 +166,8 @@ def _complete(frames: Iterable[Timed], source: Source) -> Iterator[Timed]:
         raise Damage(time + duration, "a frame cannot be decoded")
 
 
-def _until_next(frames: Iterable[Timed]) -> Iterator[Timed]:
-    """Make each frame last until the next."""
+def _until_next(frames: Iterable[Timed], source: Source) -> Iterator[Timed]:
+    """Make each frame last until the next, and the last until the clip ends."""
     held = None
     try:
         for timed in frames:
@@ -177,7 +179,8 @@ def _until_next(frames: Iterable[Timed]) -> Iterator[Timed]:
             yield held
         raise
     if held:
-        yield held
+        rest = source.begin + (source.duration or 0) - held.time
+        yield held._replace(duration=rest) if rest > 0 and not source.clock.constant else held
 
 
 def _progressive(frames: Iterable[Timed], source: Source) -> Iterator[Timed]:

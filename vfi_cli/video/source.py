@@ -76,6 +76,12 @@ class Source:
         """Counted from packets, so a few odd files decode to fewer. 0 for a pipe."""
         return len(self.times)
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether no frame is known to last much longer than is usual."""
+        durations = np.diff(self.times, append=float(self.duration or 0))
+        return bool(durations.max(initial=0) < 1.5 / self.rate)
+
     def describe(self, damage: Damage) -> str:
         seconds = damage.seconds - self.begin + self.lead + self.skipped
         return f"{self.name} is damaged at {clock_text(seconds)}: {damage.cause}."

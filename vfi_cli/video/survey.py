@@ -15,6 +15,7 @@ from vfi_cli.video.decoding import decoder_for
 
 MISSING = -(2**63)
 CUT_SHORT = "the file ends too soon"
+_INCOMPLETE = "a frame is incomplete"
 _JUMP_SECONDS = 10  # as in FFmpeg: a broadcast stream that skips more has reset its clock
 _REORDER_SECONDS = 5
 
@@ -81,18 +82,19 @@ class Survey:
 
     def _check(self, packet: av.Packet) -> None:
         last, self._last = self._last, packet
+        if packet.is_corrupt:
+            self.faults.append((self._count(), _INCOMPLETE))
         if not self.resettable:
-            if packet.is_corrupt:
-                self.faults.append((self._count(), "a frame is incomplete"))
             return
+        if packet.is_keyframe:  # a join between recordings flags the packets just before it
+            joins = [(self._count() - back, _INCOMPLETE) for back in range(3)]
+            self.faults = [fault for fault in self.faults if fault not in joins]
         if last is None or last.dts is None or packet.dts is None or packet.pos is None:
             return
         if not 0 <= (packet.dts - last.dts) * self.tick <= _JUMP_SECONDS:
             shown = max(self._rows[-64::4])
             self._offset = shown + (last.duration or 1) - (packet.pts or packet.dts)
             self.jumps.append((packet.pos, self._offset * self.tick))
-        elif last.is_corrupt and not packet.is_keyframe:  # a join between recordings is flagged too
-            self.faults.append((self._count() - 1, "part of a frame is missing"))
 
     def _record(self, packet: av.Packet) -> None:
         if not packet.is_discard:

@@ -28,7 +28,9 @@ def time_frames(name: str, survey: Survey, interlaced: bool, rate: Fraction | No
         rate = rate or survey.video.codec_context.framerate or declared[0]
         return _counted(len(stamps), rate, Fraction(0))
     first_seconds = int(stamps[0] if field == "dts" else zero) * survey.tick
-    last_ticks = int(survey.durations[stamps.argmax()])
+    # MP4 stores durations in decoding order, so the last frame's is that of the last packet.
+    is_quicktime = survey.container.format.name.startswith("mov")
+    last_ticks = int(survey.durations[-1 if is_quicktime else stamps.argmax()])
     shown = np.unique(stamps[stamps >= zero])
     longest_gap = max(last_ticks, int(np.diff(shown).max(initial=0))) * survey.tick
     if longest_gap > LONGEST_GAP_SECONDS:

@@ -11,7 +11,7 @@ from av.stream import Stream
 
 from vfi_cli.video.audio import AudioConverter, add_audio_stream
 from vfi_cli.video.clock import continuous, shift
-from vfi_cli.video.containers import MKV, MP4, Container
+from vfi_cli.video.containers import BY_SUFFIX, MKV, MP4, Container
 from vfi_cli.video.opening import is_cover
 from vfi_cli.video.source import Source
 from vfi_cli.video.subtitles import TEXT_CODECS, convert_cue
@@ -115,7 +115,12 @@ class Tracks:
     def _audio_track(self, output: OutputContainer, stream: av.AudioStream) -> _Track | None:
         container = self._container
         fits = container.audio is None or _codec(stream).startswith(container.audio)
-        if fits and self._stretch == 1 and (track := self._copied_track(output, stream)):
+        at_home = BY_SUFFIX.get(self._source.path.suffix.lower()) is container
+        if (
+            (fits or at_home)
+            and self._stretch == 1
+            and (track := self._copied_track(output, stream))
+        ):
             return track
         converted = add_audio_stream(output, stream, container, fits and self._stretch != 1)
         if converted is None or not container.audio_encoders:
@@ -242,5 +247,6 @@ def _describe(stream: Stream) -> str:
         return "the cover art"
     if stream.type == "attachment":
         return f"the attachment {_codec(stream)}"
-    details = [_codec(stream), stream.language, stream.metadata.get("title")]
+    language = None if stream.language == "und" else stream.language
+    details = [_codec(stream), language, stream.metadata.get("title")]
     return f"{stream.type} track {stream.index} ({', '.join(filter(None, details))})"

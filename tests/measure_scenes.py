@@ -142,6 +142,6 @@ def measure(shots: list[Images], trials: Callable, kinds: set[str]) -> None:
 
 if __name__ == "__main__":
     all_shots = [read_shot(path) for path in sorted(sys.argv[1:])]
-    Random(0).shuffle(all_shots)
+    Random(1).shuffle(all_shots)
     measure(all_shots, cut_trials, {"cut", "flash"})
     measure(all_shots, repeat_trials, {"repeat"})

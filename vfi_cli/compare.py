@@ -83,12 +83,15 @@ def _pictures(
     waiting: deque[Frame] = deque()  # the source frames that the model has read ahead
 
     def noted(spans: Iterator[Span[Frame]]) -> Iterator[Span[Frame]]:
+        frame = None
         for span in spans:
-            waiting.append(span.source)
+            if frame is None or not _is_second_field(span.source, source):
+                frame = span.source
+            waiting.append(frame)
             yield span
 
     interpolator, look = model.load(), source.look
-    before = f"Source, {rate_text(source.rate * (2 if look.interlaced else 1))} fps"
+    before = f"Source, {rate_text(source.rate)} fps"
     after = f"{interpolator.name}, {rate_text(target.rate)} fps"
     with closing(read_frames(source, start, CONTEXT_FRAMES)) as frames:
         for item in render(noted(retime(frames, target, start, end)), interpolator):
@@ -96,6 +99,10 @@ def _pictures(
                 left = _panel(waiting.popleft().picture, look, before)
             else:
                 yield from_rgb(np.hstack([left, _panel(item.picture, look, after)]))
+
+
+def _is_second_field(frame: Frame, source: Source) -> bool:
+    return source.look.interlaced and round(2 * frame.time * source.rate) % 2 == 1
 
 
 def _panel(picture: Picture, look: Look, label: str) -> np.ndarray:

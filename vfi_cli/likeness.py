@@ -138,7 +138,8 @@ def _unmatched_along_flow(first: np.ndarray, second: np.ndarray) -> float:
     search.setFinestScale(1)
     start, end = (cv2.convertScaleAbs(detail, alpha=50, beta=128) for detail in (first, second))
     height, width = first.shape
-    places = _GRID[:height, :width] + search.calc(start, end, None)
+    flow = search.calc(start, end, None)  # type: ignore[call-overload]
+    places = _GRID[:height, :width] + flow
     moved = cv2.remap(second, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return _unmatched(first, moved)
 

@@ -1,5 +1,6 @@
 """Where the public data sets keep their frames, as users download them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -8,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from vfi_cli.errors import VfiError
+from vfi_cli.video.inputs import contents, is_image
 
 Triplet = tuple[Path, Path, Path]  # first, middle, last
 
 SNU_FILM_LEVELS = ("easy", "medium", "hard", "extreme")
-_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".ppm"}
 _UCF101_NAMES = ("frame_00.png", "frame_01_gt.png", "frame_02.png")
 
 
@@ -98,16 +99,11 @@ def folder_triplets(root: Path) -> list[Triplet]:
     """Middlebury's or UCF101's layout, or else every folder of exactly three images."""
     if known := middlebury_triplets(root) or ucf101_triplets(root):
         return known
-    folders: dict[Path, list[Path]] = {}
-    for path in sorted(root.rglob("[!.]*"), key=_in_numeric_order):
-        if path.suffix.lower() in _IMAGE_SUFFIXES:
-            folders.setdefault(path.parent, []).append(path)
-    return [(paths[0], paths[1], paths[2]) for paths in folders.values() if len(paths) == 3]
-
-
-def _in_numeric_order(path: Path) -> tuple[Path, list[int], str]:
-    digits = "".join(letter if letter.isdecimal() else " " for letter in path.stem)
-    return path.parent, [int(number) for number in digits.split()], path.name
+    counts = Counter(
+        path.parent for path in root.rglob("[!.]*") if is_image(path) and path.is_file()
+    )
+    found = (contents(folder)[1] for folder in sorted(counts) if counts[folder] == 3)
+    return [(first, middle, last) for first, middle, last in found]
 
 
 def adobe240_split(videos: Sequence[Path]) -> tuple[list[Path], list[Path]]:

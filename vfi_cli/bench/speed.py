@@ -75,9 +75,9 @@ def time_stages(
         wanted = islice(reader, max(min(_MOST_FRAMES, _MOST_PIXELS // (height * width)), 3))
         decode = _seconds(lambda: frames.extend(wanted))
     scenes = _seconds(lambda: spans.extend(retime(frames, job.target)))
-    encode = _seconds(lambda: _encode(job, frames)) / len(frames)
     for label, model in models.items():
-        timed, alone = _time_model(model, spans)
+        timed, alone, made = _time_model(model, spans)
+        encode = _seconds(partial(_encode, job, made))
         together = _seconds(partial(_convert, job, model, timed[-1].source))
         yield Timing(
             label,
@@ -90,27 +90,32 @@ def time_stages(
             decode / _count(spans),
             scenes / _count(spans),
             alone / _count(timed),
-            encode,
+            encode / len(made),
             together / _count(timed),
         )
 
 
-def _time_model(model: "Interpolator", spans: list[Span[Frame]]) -> tuple[list[Span[Frame]], float]:
-    """As many spans as the model makes in a few seconds once it is warm, and how long they take."""
-    count = 2
-    _exhaust(render(spans[:count], model))
-    while True:
-        seconds = _seconds(partial(_exhaust, render(spans[:count], model)))
-        if count >= len(spans) or seconds > _MODEL_SECONDS / 2:
-            return spans[:count], seconds
+def _time_model(
+    model: "Interpolator", spans: list[Span[Frame]]
+) -> tuple[list[Span[Frame]], float, deque[Made]]:
+    """The spans that a warm model makes in a few seconds, their time, and their last pictures."""
+    made: deque[Made] = deque(maxlen=len(spans))
+
+    def make(count: int) -> None:
+        made.clear()
+        made.extend(item for item in render(spans[:count], model) if isinstance(item, Made))
+
+    make(count := 2)
+    while (seconds := _seconds(partial(make, count))) < _MODEL_SECONDS / 2 and count < len(spans):
         count = int(count * _MODEL_SECONDS / seconds)
+    return spans[:count], seconds, made
 
 
-def _encode(job: Job, frames: list[Frame]) -> None:
-    encoder, duration = Encoder(job.encoding), 1 / job.target.output_rate
-    for number, frame in enumerate(frames):
-        encoder.encode(frame.picture, number * duration, duration)
-    encoder.flush()
+def _encode(job: Job, made: Iterable[Made]) -> None:
+    sink = _EncodeOnly(Encoder(job.encoding))
+    for item in made:
+        sink.write(item)
+    sink.encoder.flush()
 
 
 def _convert(job: Job, model: "Interpolator", last: Frame) -> None:
@@ -139,10 +144,6 @@ def _pan(size: tuple[int, int], count: int) -> Iterator[np.ndarray]:
 
 def _count(spans: list[Span[Frame]]) -> int:
     return sum(len(span.frames) for span in spans)
-
-
-def _exhaust(items: Iterable[object]) -> None:
-    deque(items, maxlen=0)
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -1,10 +1,13 @@
 """`vfi models`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from vfi_cli.cli import options
 from vfi_cli.cli.tables import figure, show_table
 from vfi_cli.models import DEFAULT_MODEL, MODELS, UNTRAINED
+
+if TYPE_CHECKING:
+    import torch
 
 _TIMED_SIZE = (256, 448)  # as in published tables
 
@@ -23,7 +26,7 @@ def models(device: options.Device = None) -> None:
         rows.append(
             {
                 "model": f"{name} (default)" if name == DEFAULT_MODEL else name,
-                "parameters": figure(model.parameters, 2, 1e-6, " M"),
+                "parameters": figure(model.parameters or None, 2, 1e-6, " M"),
                 "ms a frame": figure(seconds_per_frame(model, _TIMED_SIZE), 1, 1000),
                 "scores": _scores(shipped.get(name, {}).get("scores", {})),
             }
@@ -43,7 +46,7 @@ def _scores(scores: dict[str, dict[str, float]]) -> str:
     )
 
 
-def _describe(device: Any) -> str:
+def _describe(device: "torch.device") -> str:
     import torch
 
     if device.type == "cuda":

@@ -11,7 +11,7 @@ from vfi_cli.video.look import Look
 from vfi_cli.video.settings import Quality
 
 _USUAL = (
-    *("libx264", "libx265", "libsvtav1", "libvpx-vp9", "prores_ks", "dnxhd", "ffv1", "mpeg2video"),
+    *("libx264", "libx265", "libsvtav1", "libvpx-vp9", "prores_ks", "ffv1", "mpeg2video"),
     *("h264_nvenc", "hevc_nvenc", "av1_nvenc", "h264_videotoolbox", "hevc_videotoolbox"),
     *("h264_qsv", "hevc_qsv", "h264_amf", "hevc_amf"),
 )

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 
-import av
 import cv2
 import numpy as np
+from clips import write_clip
 from PIL import Image
 
 from vfi_cli.picture import Layout, Picture
@@ -63,14 +63,12 @@ def write_triplet(paths, images) -> None:
         Image.fromarray(image).save(path, "png")
 
 
-def write_clip(path, images, rate=24, degrees=0):
-    """Write RGB images as lossless 4:4:4 H.264."""
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate, {"qp": "0", "preset": "ultrafast"})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = "yuv444p"
-        if degrees:
-            stream.set_display_rotation(degrees)
-        for frame in [*(av.VideoFrame.from_ndarray(image, "rgb24") for image in images), None]:
-            container.mux(stream.encode(frame))
-    return path
+def write_exact_clip(path, images, rate=24, degrees=0):
+    return write_clip(
+        path,
+        images,
+        rate=rate,
+        pixel_format="yuv444p",
+        options={"crf": "0"},
+        prepare=lambda _, video: degrees and video.set_display_rotation(degrees),
+    )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from shots import colour_view, write_clip, write_triplet
+from shots import colour_view, write_exact_clip, write_triplet
 from torch.nn import functional
 from typer.testing import CliRunner
 
@@ -118,8 +118,8 @@ def test_a_folder_of_triplets_is_read_in_numeric_order(tmp_path):
 def test_adobe240_scores_three_and_five_of_nine_frames(tmp_path):
     greys = [np.full((32, 32, 3), 40 + 16 * step, np.uint8) for step in range(9)]
     greys[1] += 20  # only x5 asks for the first eighth
-    write_clip(tmp_path / "IMG_1.MOV", greys * 2 + greys[:3], rate=240)
-    write_clip(tmp_path / "IMG_2.mov", greys, rate=240)
+    write_exact_clip(tmp_path / "IMG_1.MOV", greys * 2 + greys[:3], rate=240)
+    write_exact_clip(tmp_path / "IMG_2.mov", greys, rate=240)
     three, five = scores("adobe240", tmp_path)
     assert (three.dataset, three.frames, five.frames) == ("adobe240-x3", 6, 10)
     assert three.ie < 1.1 and five.ie == pytest.approx(20 / 5, abs=1.1)
@@ -128,7 +128,7 @@ def test_adobe240_scores_three_and_five_of_nine_frames(tmp_path):
 
 def test_a_video_is_thinned_within_its_shots(tmp_path):
     shots = [colour_view(4 * n, seed) for seed in (0, 3) for n in (0, 1, 2, 2, 3, 4, 5, 6, 7)]
-    write_clip(tmp_path / "a.mp4", shots)
+    write_exact_clip(tmp_path / "a.mp4", shots)
     blend, moved = scores(tmp_path, models=["blend", "minterpolate"], factor=3)
     assert blend.frames == moved.frames == 2 * 2 * 2
     assert moved.psnr > blend.psnr + 3 and 100 >= moved.vmaf > blend.vmaf > 0
@@ -152,7 +152,7 @@ def test_the_command_writes_a_table_json_and_a_plot(tmp_path):
 
 
 def test_speed_times_every_stage(tmp_path):
-    clip = write_clip(tmp_path / "[red]a.mp4", [colour_view(3 * n) for n in range(12)])
+    clip = write_exact_clip(tmp_path / "[red]a.mp4", [colour_view(3 * n) for n in range(12)])
     run = vfi("bench", "--dataset", clip, "--speed", "--model", "blend", "--json", "-")
     (timing,) = json.loads(run.stdout)["speed"]
     assert all(
@@ -177,7 +177,7 @@ def test_speed_times_every_stage(tmp_path):
 )
 def test_a_mistake_is_named(tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
-    write_clip(tmp_path / "a.mp4", FADE[:2])
+    write_exact_clip(tmp_path / "a.mp4", FADE[:2])
     with pytest.raises(VfiError, match=cause):
         vfi("bench", *arguments)
 

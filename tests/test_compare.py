@@ -3,7 +3,7 @@
 import av
 import numpy as np
 import pytest
-from shots import colour_view, write_clip
+from shots import colour_view, write_exact_clip
 
 from vfi_cli.compare import compare
 from vfi_cli.errors import VfiError
@@ -18,7 +18,7 @@ def preview(path):
 
 def test_the_source_steps_while_the_result_glides_through_the_middle(tmp_path):
     greys = [np.full((32, 64, 3), 20 + 10 * n, np.uint8) for n in range(20)]
-    clip = write_clip(tmp_path / "a.mp4", greys, rate=4)
+    clip = write_exact_clip(tmp_path / "a.mp4", greys, rate=4)
     path, _ = compare(clip, None, Options(model="blend"))
     frames, rate = preview(path)
     assert (path.name, rate) == ("a_compare.mp4", 2)
@@ -31,14 +31,14 @@ def test_the_source_steps_while_the_result_glides_through_the_middle(tmp_path):
 def test_a_rotated_video_is_shown_upright(tmp_path, quarter_turns):
     image = np.zeros((32, 64, 3), np.uint8)
     image[:16, :32] = 255
-    clip = write_clip(tmp_path / "a.mp4", [image] * 2, degrees=90 * quarter_turns)
+    clip = write_exact_clip(tmp_path / "a.mp4", [image] * 2, degrees=90 * quarter_turns)
     frames, _ = preview(compare(clip, tmp_path / "b.mp4", Options(model="blend"))[0])
     upright = np.rot90(image, quarter_turns).repeat(5, 0).repeat(5, 1)
     assert np.abs(frames[0, -len(upright) :] - np.hstack([upright] * 2)).mean() < 5
 
 
 def test_a_range_is_kept_to_and_no_file_is_lost(tmp_path):
-    clip = write_clip(tmp_path / "a.mp4", [colour_view(3 * n) for n in range(24)])
+    clip = write_exact_clip(tmp_path / "a.mp4", [colour_view(3 * n) for n in range(24)])
     path, shown = compare(clip, None, Options(model="blend", fps=60, start="0.5", end="0.75"))
     assert len(preview(path)[0]) == 15 and shown == "0.5 s to 0.75 s, 4 times slower"
     for output, options, cause in [

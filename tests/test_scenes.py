@@ -138,6 +138,13 @@ def test_a_jump_cut_in_a_calm_shot_is_found():
     assert found(images) == {4: "cut"}
 
 
+def test_a_faint_move_between_strong_ones_is_kept():
+    images = [view(6 * (n // 2)) // 128 * 200 for n in range(7)]
+    for n, image in enumerate(images):
+        image[30:40, 10 * n : 10 * n + 8] += 30
+    assert found(images) == {}
+
+
 def test_twos_are_found_through_grain():
     assert found(grainy([view(4 * (n // 2)) for n in range(9)])) == repeats(1, 3, 5, 7)
 

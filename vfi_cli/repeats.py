@@ -9,6 +9,7 @@ LONGEST_HOLD_FRAMES = 6
 LONGEST_HOLD_SECONDS = Fraction(7, 40)  # fours at 24 frames a second
 LONGEST_THREES_SECONDS = Fraction(1, 2)  # twos and threes pass at lower rates too
 LEAST_MOVE_LEVELS = 5
+MOST_NOISE_LEVELS = 24  # more than this is no copy, however large the moves around it
 CLEAR_LEVELS, CLEAR_SHARE = 2, 0.2  # how much of a move must be more than slow movement
 
 # How much the copies may change, as a share of the smaller of the moves on each side. Real motion
@@ -41,11 +42,12 @@ def likely_hold(window: Window, index: int) -> Hold | None:
         longest = LONGEST_THREES_SECONDS if after - index <= 3 else LONGEST_HOLD_SECONDS
         if window.time(after) - window.time(index) > longest:
             break
-        if any(move.peak < max(LEAST_MOVE_LEVELS, noise / FOLLOWING_SHARE) for move in entry):
+        needed = max(LEAST_MOVE_LEVELS, noise / FOLLOWING_SHARE)
+        if noise > MOST_NOISE_LEVELS or any(move.peak < needed for move in entry):
             break
         moves = [*entry, window.likeness(after - 1, after)]
         least = min(move.peak for move in moves)
-        if least >= max(LEAST_MOVE_LEVELS, noise / FOLLOWING_SHARE):
+        if least >= needed:
             clear = [
                 move.clear_change >= max(CLEAR_LEVELS, CLEAR_SHARE * move.peak) for move in moves
             ]

@@ -99,8 +99,8 @@ class Conversion:
             return self._finish(writer, findings.notes, findings.damage)
 
     def _in_segments(self, job: Job, work: Path, scratch: Path) -> str | None:
-        with self._writer(job, work / "trial"):
-            pass  # whatever the output cannot hold is found now, and not hours later
+        with self._writer(job, work / "trial") as trial:
+            trial.try_tracks()  # whatever the output cannot hold is found now, and not hours later
         store = Store(work, job.key)
         store.folder.mkdir(exist_ok=True)
         store.drop_damaged()

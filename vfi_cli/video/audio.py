@@ -65,6 +65,8 @@ class AudioConverter:
 
     def __init__(self, stream: av.AudioStream, origin: Fraction, stretch: Fraction) -> None:
         self._stream, self._origin, self._stretch = stream, origin, stretch
+        self.has_sound = False
+        self.lost_packets = 0  # since there has been sound, if there has been any
         self._graph: Graph | None = None
         self._kind: tuple[str, str, int] | None = None
         self._reached = Fraction(0)  # the end of what has been decoded
@@ -74,7 +76,10 @@ class AudioConverter:
         try:
             frames = packet.decode()
         except av.InvalidDataError:
-            return  # as at the start of a capture; the resampler fills the hole with silence
+            self.lost_packets += 1
+            return  # the resampler fills the hole with silence
+        if frames and not self.has_sound:  # a capture may begin anywhere
+            self.has_sound, self.lost_packets = True, 0
         for frame in frames:
             assert isinstance(frame, av.AudioFrame)
             time = (

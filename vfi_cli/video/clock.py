@@ -75,6 +75,7 @@ def fit(
     usual = gaps[abs(gaps - median) <= max(median / 8, rounding_of(tick) / tick)]
     measured = len(usual) / (int(usual.sum()) * tick)
     rates = [*declared, standard_rate(measured, 0.01), measured.limit_denominator(1001)]
+    rates.sort(key=lambda rate: rate.denominator not in (1, 1001))
     guesses = [(rate, rounding_of(tick)) for rate in rates if abs(rate / measured - 1) < 0.05]
     if _NTSC in declared or 2 * _NTSC in declared:
         guesses.append((_FILM, _PULLDOWN_SECONDS))

@@ -1,11 +1,11 @@
 """From packets to frames with exact times, stopping where the video is damaged."""
 
-import os
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
 import av
+import av.logging
 from av.video.codeccontext import VideoCodecContext
 
 from vfi_cli.errors import VfiError
@@ -13,7 +13,6 @@ from vfi_cli.limits import LONGEST_GAP_SECONDS
 from vfi_cli.video.clock import Clock
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own drop the alpha plane
-_MOST_THREADS = 8  # each holds frames of its own
 
 
 class Damage(Exception):
@@ -30,16 +29,33 @@ class Timed(NamedTuple):
     duration: Fraction
 
 
-def decoder_for(video: av.VideoStream, threads: int | None = None) -> VideoCodecContext:
+def decoder_for(video: av.VideoStream, threads: int = 0) -> VideoCodecContext:
     decoder = video.codec_context
     tags = {name.lower(): value for name, value in video.metadata.items()}
     if tags.get("alpha_mode") == "1" and decoder.name in _ALPHA_DECODERS:
         decoder = av.Codec(_ALPHA_DECODERS[decoder.name]).create("video")
     decoder.thread_type = av.codec.context.ThreadType.AUTO
-    decoder.thread_count = threads or min(os.cpu_count() or 1, _MOST_THREADS)
+    decoder.thread_count = threads  # 0: one for each core
     if decoder.name == "hevc":
         decoder.options = {"err_detect": "explode"}  # or it skips bad slices without a sign
+    if decoder.name == "ffv1":
+        decoder.thread_type = av.codec.context.ThreadType.SLICE  # so that its log is in step
+        av.logging.set_level(av.logging.get_level() or av.logging.PANIC)
     return decoder
+
+
+def decode_packet(
+    decoder: VideoCodecContext, packet: av.Packet | None
+) -> list[av.VideoFrame] | None:
+    """None if it fails. FFV1 hides a slice whose checksum is wrong, and tells only the log."""
+    errors_before, _ = av.logging.get_last_error()
+    try:
+        frames = decoder.decode(packet)
+    except av.FFmpegError:
+        return None
+    errors, last = av.logging.get_last_error()
+    logged = errors > errors_before and last is not None and last[1] == decoder.name == "ffv1"
+    return None if logged else frames
 
 
 def decode(
@@ -78,10 +94,8 @@ def _frames(
 ) -> Iterator[av.VideoFrame | None]:
     """None stands for a failure."""
     for packet in _then_flush(packets):
-        try:
-            yield from decoder.decode(packet)
-        except av.FFmpegError:
-            yield None
+        frames = decode_packet(decoder, packet)
+        yield from [None] if frames is None else frames
 
 
 def _then_flush(packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:

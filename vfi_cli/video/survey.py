@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from vfi_cli.video.decoding import decoder_for
+from vfi_cli.video.decoding import decode_packet, decoder_for
 
 MISSING = -(2**63)
 CUT_SHORT = "the file ends too soon"
@@ -49,7 +49,9 @@ class Survey:
         self.pts, self.dts, self.durations, self.positions = table.T
         self._find_matroska_faults(log)
         if complete and self._is_cut_short(path):
-            self.faults.append((self._count(), CUT_SHORT))
+            unframed = container.format.name in ("gif", "mpegts")  # the last packet is a stump
+            self.faults.append((self._count() - unframed, CUT_SHORT))
+        self.breaks_off = not complete or any(at >= self._count() - 1 for at, _ in self.faults)
 
     def _count(self) -> int:
         return len(self._rows) // 4
@@ -106,11 +108,11 @@ class Survey:
         if self.first_frame is not None:
             return
         self._started |= bool(packet and packet.is_keyframe)
-        try:
-            self.first_frame = next(iter(self._decoder.decode(packet)), None)
-        except av.FFmpegError:
-            if self._started and not self.resettable:  # a capture may begin anywhere
-                self.faults.append((0, "the first frame cannot be decoded"))
+        frames = decode_packet(self._decoder, packet)
+        self.first_frame = frames[0] if frames else None
+        failed = frames is None or any(frame.is_corrupt for frame in frames)
+        if failed and self._started and not self.resettable:  # a capture may begin anywhere
+            self.faults.append((0, "the first frame cannot be decoded"))
 
     def _find_matroska_faults(self, log: list[tuple[int, str, str]]) -> None:
         """Matroska's demuxer skips what it cannot read, and says so only in its log."""

@@ -32,6 +32,8 @@ def time_frames(name: str, survey: Survey, interlaced: bool, rate: Fraction | No
     is_quicktime = survey.container.format.name.startswith("mov")
     last_ticks = int(survey.durations[-1 if is_quicktime else stamps.argmax()])
     shown = np.unique(stamps[stamps >= zero])
+    if survey.breaks_off:  # frames after the last packet's decoding time may have gaps among them
+        shown = shown[shown <= max(survey.dts[-1], zero)]
     longest_gap = max(last_ticks, int(np.diff(shown).max(initial=0))) * survey.tick
     if longest_gap > LONGEST_GAP_SECONDS:
         raise gap_error(name, longest_gap)

@@ -9,6 +9,7 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
+from vfi_cli.errors import VfiError
 from vfi_cli.video.audio import AudioConverter, add_audio_stream
 from vfi_cli.video.clock import continuous, shift
 from vfi_cli.video.containers import BY_SUFFIX, MKV, MP4, Container
@@ -25,6 +26,7 @@ _COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
 class _Track:
     stream: Stream  # in the output
     audio: AudioConverter | None = None
+    name: str = ""
     text_codec: str | None = None
     first_seconds: Fraction | None = None
     last_dts: int | None = None
@@ -78,6 +80,17 @@ class Tracks:
         for track in self._tracks.values():
             if track.audio:
                 self._mux(*track.audio.flush(self._end))
+        self.check_sound()
+
+    def check_sound(self) -> None:
+        """Refuse audio that is to be converted and has not decoded so far."""
+        for track in self._tracks.values():
+            if track.audio and track.audio.lost_packets:
+                if not track.audio.has_sound:
+                    raise VfiError(
+                        f"Cannot decode {track.name} to convert it. MKV takes it as it is."
+                    )
+                self._note(f"Parts of {track.name} are damaged, and are silent in the output.")
 
     def _add(self, stream: Stream, cover: av.Packet | None) -> bool:
         output, container = self._output, self._container
@@ -98,7 +111,7 @@ class Tracks:
             roomy = container.is_matroska or container.is_quicktime
             track = self._copied_track(output, stream) if untouched and roomy else None
         if track:
-            self._tracks[stream.index] = track
+            self._tracks[stream.index], track.name = track, _describe(stream)
             track.stream.metadata.update(stream_tags(stream.metadata))
             track.stream.disposition = stream.disposition
         return track is not None
@@ -204,11 +217,14 @@ class Tracks:
             self._write(track, cue)
 
     def _write(self, track: _Track, packet: av.Packet) -> None:
+        packet.rescale_ts(
+            av.AVRational(*(track.stream.time_base or packet.time_base).as_integer_ratio())
+        )
         if packet.dts is not None and track.last_dts is not None and packet.dts <= track.last_dts:
             if packet.dts < track.last_dts and track.stream.type == "audio":
                 return  # two recordings overlap where they were joined
             if not self._container.is_matroska:
-                shift(packet, track.last_dts + _one_tick(track, packet) - packet.dts)
+                shift(packet, track.last_dts + 1 - packet.dts)
         track.last_dts = packet.dts
         packet.stream = track.stream
         self._mux(packet)
@@ -216,11 +232,6 @@ class Tracks:
     def _mux(self, *packets: av.Packet) -> None:
         assert self._output is not None
         self._output.mux(packets)
-
-
-def _one_tick(track: _Track, packet: av.Packet) -> int:
-    """One tick of the output's stream, in the packet's own."""
-    return -int(-(track.stream.time_base or 0) // packet.time_base)
 
 
 def _cover_packets(input_: InputContainer, streams: list[Stream]) -> Iterator[av.Packet]:

@@ -26,6 +26,8 @@ from vfi_cli.video.settings import CARRY_HDR10
 from vfi_cli.video.source import Source
 from vfi_cli.video.tracks import Tracks
 
+_TRIAL_SECONDS = 2
+_INTERLEAVE_MICROSECONDS = 500_000  # or a silent subtitle track holds back 10 s of video
 _CARRY_PIXEL_SHAPE = ("h264", "hevc", "mpeg2video", "mpeg4", "png", "tiff", "dpx", "exr", "mjpeg")
 
 
@@ -68,14 +70,20 @@ class Writer:
         """Video packets in decoding order, timed in the encoding's ticks from 0."""
         for packet in packets:
             self._count += 1
-            if self._output is None:
-                suffix = IMAGE_SUFFIXES[self._codec]
-                (self._path / f"{self._count:06}{suffix}").write_bytes(bytes(packet))
-                continue
-            seconds = self._retime(packet)
+            seconds = self._retime(packet) if self._output else Fraction(0)
             if self._tracks:
                 self._tracks.copy_until(seconds)
-            self._output.mux(packet)
+            if self._output:
+                self._output.mux(packet)
+            else:
+                name = f"{self._count:06}{IMAGE_SUFFIXES[self._codec]}"
+                (self._path / name).write_bytes(bytes(packet))
+
+    def try_tracks(self) -> None:
+        """Find out now, from their first seconds, whether the other tracks can be written."""
+        if self._tracks:
+            self._tracks.copy_until(_TRIAL_SECONDS * self._stretch)
+            self._tracks.check_sound()
 
     def finish(self, cut_short: bool = False) -> None:
         if self._output is None:
@@ -105,6 +113,7 @@ class Writer:
             output = av.open(
                 self._file(), "w", container.muxer, container_options=container.options
             )
+            output.container_options["max_interleave_delta"] = str(_INTERLEAVE_MICROSECONDS)
             self._output = self._resources.enter_context(output)
             extras = self._add_video(output, extras)
         for extra in sorted(extras):

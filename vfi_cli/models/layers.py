@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 # Neighbouring frames differ by little, so a network finds motion sooner in their mean and their
 # enlarged difference. A convolution over those two can do just what one over the frames can.
@@ -26,22 +25,12 @@ class JoiningConv(nn.Conv2d):
         return self(torch.cat(list(inputs), 1))
 
 
-class DetailConv(nn.Conv2d):
-    """A first convolution whose kernels are stored so that edges outweigh flat colour.
-
-    It can express the same filters as a plain one, but learns the useful ones sooner.
-    """
-
-    def forward(self, image: Tensor) -> Tensor:
-        weight = 4 * (self.weight - 0.9 * self.weight.mean((2, 3), keepdim=True))
-        return functional.conv2d(image, weight, self.bias, self.stride, self.padding)
-
-
 def initialise(network: nn.Module, outputs: Sequence[nn.Conv2d | nn.ConvTranspose2d]) -> None:
     """Keep the signal's size from layer to layer, and start the outputs near zero."""
     for layer in network.modules():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.bias is not None:
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.kaiming_normal_(layer.weight, a=0.25)
-            nn.init.zeros_(layer.bias)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
     for layer in outputs:
         nn.init.normal_(layer.weight, std=1e-4)

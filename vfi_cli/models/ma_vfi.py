@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from vfi_cli.models.base import Features, Network, Prediction, Spec
-from vfi_cli.models.layers import DetailConv, JoiningConv, initialise, mean_and_difference
+from vfi_cli.models.layers import JoiningConv, initialise, mean_and_difference
 from vfi_cli.models.warp import backward_warp, resize
 
 # Fine to coarse. Only Fig. 9's fifth block uses the last of each.
@@ -50,6 +51,17 @@ class PReLU(nn.PReLU):
             return super().forward(hidden)
         # The same function; torch's own backward pass for it is five times slower on a CPU.
         return torch.lerp(hidden.relu(), hidden, self.weight.to(hidden.dtype)[:, None, None])
+
+
+class DetailConv(nn.Conv2d):
+    """A first convolution whose kernels are stored so that edges outweigh flat colour.
+
+    It can express the same filters as a plain one, but learns the useful ones sooner.
+    """
+
+    def forward(self, image: Tensor) -> Tensor:
+        weight = 4 * (self.weight - 0.9 * self.weight.mean((2, 3), keepdim=True))
+        return functional.conv2d(image, weight, self.bias, self.stride, self.padding)
 
 
 def pyramid_level(inputs: int, channels: int) -> nn.Sequential:

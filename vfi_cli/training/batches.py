@@ -41,6 +41,11 @@ class Batches:
             self._teacher = load_weights("pyramid", None).network.to(team.device)
 
     def starting_at(self, first_step: int) -> Generator[Batch, None, None]:
+        if self._videos:
+            self._videos.runs_at(first_step)  # decoding is not part of a run's minutes
+        return self._stream(first_step)
+
+    def _stream(self, first_step: int) -> Generator[Batch, None, None]:
         with ThreadPoolExecutor(READ_AHEAD) as readers:
             ahead: deque[Future[list[Triplet]] | int] = deque()
             for step in count(first_step):

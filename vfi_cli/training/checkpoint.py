@@ -20,7 +20,7 @@ class History:
 
     step: int = 0
     minutes: float = 0
-    cpu_minutes: float = 0  # of the first process
+    cpu_minutes: float = 0  # of the busiest process
     rows: list[Row] = field(default_factory=list)
 
 

@@ -30,22 +30,21 @@ class Excerpt:
     def moving_runs(self, short_side: int) -> list[list[np.ndarray]]:
         """Stretches of three or more frames with no cut, flash, repeat or standstill in them."""
         runs: list[list[np.ndarray]] = [[]]
-        for frame, flows_on in self._frames(short_side):
+        for frame, ends_shot in self._frames(short_side):
             if runs[-1] and _near_identical(runs[-1][-1], frame):
                 runs.append([])
             runs[-1].append(frame)
-            if not flows_on:
+            if ends_shot:
                 runs.append([])
         return [run for run in runs if len(run) >= 3]
 
     def _frames(self, short_side: int) -> Iterator[tuple[np.ndarray, bool]]:
-        """Each frame, and whether a conversion would simply go on from it to the next."""
+        """Each frame but for repeats, and whether a shot ends with it, as a conversion judges."""
         source = probe(self.path, self.start_seconds, self.end_seconds)
-        target = Target.of(source.rate, factor=Fraction(2))
+        target = Target.of(source.rate, factor=Fraction(1))
         for span in retime(read_frames(source), target):
-            middle = span.frames[-1]
-            flows_on = middle.left is span.source and middle.t == Fraction(1, 2)
-            yield shrink(to_rgb(span.source.picture), short_side), flows_on
+            if span.event != "repeat":
+                yield shrink(to_rgb(span.source.picture), short_side), span.ends_shot
 
 
 def list_excerpts(path: Path) -> list[Excerpt]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
 from vfi_cli.bench.layouts import read_rgb
 from vfi_cli.errors import VfiError
@@ -76,7 +77,7 @@ class Videos:
     def _decode(self, period: int) -> Iterator[list[np.ndarray]]:
         order = random.Random(f"{self._seed} {period}").sample(self._excerpts, len(self._excerpts))
         room_bytes = self._settings.memory_gb * 1e9
-        for excerpt in order:
+        for excerpt in tqdm(order, "Decoding", unit="excerpt", leave=False, disable=None):
             if room_bytes <= 0:
                 return
             for run in excerpt.moving_runs(self._settings.short_side):

@@ -1,49 +1,50 @@
-"""Starting a network from the weights of a narrower one."""
+"""Starting a network from a file's weights, which for MA-VFI may be narrower than it is."""
+
+from dataclasses import asdict
 
 import torch
 from torch import Tensor, nn
 
 from vfi_cli.errors import VfiError
+from vfi_cli.models.base import Network
 from vfi_cli.models.layers import JoiningConv
+from vfi_cli.models.ma_vfi import MaVfi
+
+
+def start_from(trained: Network, network: Network) -> None:
+    """Make `network` compute what `trained` does."""
+    old, new = asdict(trained.settings), asdict(network.settings)
+    for name in old:
+        widened = isinstance(network, MaVfi) and name == "width" and new[name] > old[name]
+        if new[name] != old[name] and not widened:
+            raise VfiError(
+                f"The recipe has network.{name} = {new[name]}, but the --init weights have "
+                f"{old[name]}. Give a recipe file that sets it as they do."
+            )
+    if old == new:
+        network.load_state_dict(trained.state_dict())
+    else:
+        _widen(trained, network)
 
 
 @torch.no_grad()
-def grow(narrow: nn.Module, wide: nn.Module) -> None:
-    """Make `wide` compute what `narrow` does. They may also be of one width.
-
-    New channels keep their random inputs, so they can learn at once, but no old one hears them yet.
-    """
-    old, new = dict(narrow.named_parameters()), dict(wide.named_parameters())
-    if old.keys() != new.keys() or not all(_fits(old[name], new[name]) for name in old):
-        raise VfiError(_MISFIT)
+def _widen(narrow: nn.Module, wide: nn.Module) -> None:
+    """New channels keep their own inputs, so they can learn at once; no old one hears them yet."""
     for source, target in zip(narrow.modules(), wide.modules(), strict=True):
         for name, weight in source.named_parameters(recurse=False):
             room = target.get_parameter(name)
-            if isinstance(source, nn.ConvTranspose2d) and name == "weight":
-                weight, room = weight.transpose(0, 1), room.transpose(0, 1)
-            if (
-                isinstance(source, JoiningConv)
-                and isinstance(target, JoiningConv)
-                and room.ndim > 1
-            ):
-                if len(source.parts) != len(target.parts):
-                    raise VfiError(_MISFIT)
-                for pair in zip(
-                    weight.split(source.parts, 1), room.split(target.parts, 1), strict=True
-                ):
-                    _place(*pair)
+            if name == "weight" and isinstance(source, nn.ConvTranspose2d):
+                _place(weight.transpose(0, 1), room.transpose(0, 1))
+            elif name == "weight" and isinstance(source, JoiningConv):
+                assert isinstance(target, JoiningConv)
+                parts = weight.split(source.parts, 1), room.split(target.parts, 1)
+                for part, part_room in zip(*parts, strict=True):
+                    _place(part, part_room)
             else:
                 _place(weight, room)
 
 
-_MISFIT = "The --init weights do not fit the recipe's [network], which may only be wider than they."
-
-
-def _fits(weight: Tensor, room: Tensor) -> bool:
-    sides = zip(weight.shape[:2], room.shape[:2], strict=True)
-    return weight.shape[2:] == room.shape[2:] and all(old <= new for old, new in sides)
-
-
 def _place(weight: Tensor, room: Tensor) -> None:
+    """Both have their output channels first."""
     room[: len(weight)] = 0
     room[tuple(map(slice, weight.shape))] = weight

@@ -11,7 +11,7 @@ import torch
 from vfi_cli.errors import VfiError
 from vfi_cli.models import model_name, network_class
 from vfi_cli.models.base import Network
-from vfi_cli.training.growth import grow
+from vfi_cli.training.growth import start_from
 from vfi_cli.training.priming import prime
 from vfi_cli.training.recipe import Recipe, load_recipe
 from vfi_cli.training.sources import Sources, find_sources
@@ -74,7 +74,7 @@ class Job:
         network = network_class(self.model)(self.recipe.network)
         prime(network)
         if self.init:
-            grow(self.init.network, network)
+            start_from(self.init.network, network)
         return network
 
     def data_summary(self) -> list[str]:

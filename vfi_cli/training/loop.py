@@ -1,11 +1,10 @@
 """The training loop that every model shares: step, log, validate, save."""
 
-import math
 import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import torch
@@ -14,6 +13,7 @@ from tqdm import tqdm
 
 from vfi_cli.device import keep_freed_memory
 from vfi_cli.errors import VfiError
+from vfi_cli.training.batch import Batch
 from vfi_cli.training.batches import Batches
 from vfi_cli.training.checkpoint import History, load_checkpoint, save_checkpoint
 from vfi_cli.training.job import Job
@@ -32,7 +32,15 @@ def train(job: Job, device: str | None = None, say: Say = print) -> History:
         if team.leads:
             stack.enter_context(_own_folder(job))
         run.resume()
-        run.loop()
+        try:
+            run.loop()
+            run.finish()
+        except FloatingPointError:
+            kept = f" {job.out} keeps the last good weights." if run.checkpoint.exists() else ""
+            raise VfiError(
+                f"Training became non-finite after step {run.history.step} and was stopped.{kept} "
+                "Try a lower optimiser.rate."
+            ) from None
         return run.history
 
 
@@ -66,6 +74,20 @@ def _deferred_signals() -> Iterator[threading.Event]:
         yield asked
 
 
+class Stopwatch:
+    """Wall and processor minutes, carrying on from a run's earlier sittings."""
+
+    def __init__(self, history: History) -> None:
+        self._wall_origin = time.monotonic() / 60 - history.minutes
+        self._cpu_origin = time.process_time() / 60 - history.cpu_minutes
+
+    def read(self) -> tuple[float, float]:
+        return (
+            time.monotonic() / 60 - self._wall_origin,
+            time.process_time() / 60 - self._cpu_origin,
+        )
+
+
 class Run:
     def __init__(self, job: Job, team: Team, say: Say) -> None:
         self.job, self.team, self.say = job, team, say
@@ -93,99 +115,77 @@ class Run:
         if self.records:
             self.records.start_log(self.history)
 
+    @property
+    def progress(self) -> float:
+        return self.job.progress(self.history.step, self.history.minutes)
+
     def loop(self) -> None:
         history, report = self.history, self.job.recipe.report
         saved_at = validated_at = history.minutes
-        with closing(self._steps()) as steps:
-            for interrupted in steps:
-                if interrupted:
+        with (
+            closing(self.batches.starting_at(history.step)) as batches,
+            _deferred_signals() as interrupt,
+            tqdm(
+                initial=history.step, unit="step", disable=None if self.team.leads else True
+            ) as bar,
+        ):
+            stopwatch = Stopwatch(history)
+            while self.progress < 1:
+                self._step(next(batches))
+                # Every process must see one clock, or they would stop at different steps.
+                own = [*stopwatch.read(), interrupt.is_set()]
+                history.minutes, history.cpu_minutes, stop = self.team.gather(own).amax(0).tolist()
+                self._show(bar)
+                if stop:
                     self._save()
-                    self.say(f"Stopped at step {history.step}. The same command carries on.")
                     raise KeyboardInterrupt
                 if history.step % report.log_steps == 0:
                     self._log()
-                if history.minutes - validated_at >= report.validate_minutes:
-                    validated_at = history.minutes
-                    self._validate()
                 if history.minutes - saved_at >= report.save_minutes:
                     saved_at = history.minutes
                     self._save()
+                if history.minutes - validated_at >= report.validate_minutes and self.progress < 1:
+                    validated_at = history.minutes
+                    self._validate()
+
+    def finish(self) -> None:
         self._validate()
         self._save()
         self.say(
-            f"Trained {history.step} steps in {history.minutes:.1f} minutes. "
+            f"Trained {self.history.step} steps in {self.history.minutes:.1f} minutes. "
             f"Use the result with --weights {self.job.weights_path}"
         )
 
-    def _steps(self) -> Generator[bool, None, None]:
-        """Train to the end. After each step but the last, yield whether the user asked to stop."""
-        history, job = self.history, self.job
-        began, cpu_began = time.monotonic() / 60 - history.minutes, time.process_time() / 60
-        cpu_began -= history.cpu_minutes
-        progress = job.progress(history.step, history.minutes)
-        with (
-            closing(self.batches.starting_at(history.step)) as batches,
-            _deferred_signals() as asked,
-            tqdm(
-                total=job.steps,
-                initial=history.step,
-                unit="step",
-                disable=None if self.team.leads else True,
-            ) as self._bar,
-        ):
-            while progress < 1:
-                share = rate_share(job.recipe.schedule, history.step, progress)
-                for name, term in self.trainer.step(next(batches), history.step, share).items():
-                    self._terms[name].append(term)
-                # Every process must see one clock, or they would stop at different steps.
-                own = [time.monotonic() / 60 - began, asked.is_set()]
-                history.minutes, interrupted = self.team.gather(own).amax(0).tolist()
-                history.cpu_minutes = time.process_time() / 60 - cpu_began
-                history.step += 1
-                progress = job.progress(history.step, history.minutes)
-                self._bar.total = max(history.step, round(history.step / progress))
-                self._bar.update()
-                if progress < 1:
-                    yield bool(interrupted)
+    def _step(self, batch: Batch) -> None:
+        share = rate_share(self.job.recipe.schedule, self.history.step, self.progress)
+        for name, term in self.trainer.step(batch, self.history.step, share).items():
+            self._terms[name].append(term)
+        self.history.step += 1
+
+    def _show(self, bar: tqdm) -> None:
+        bar.total = round(self.history.step / min(1, self.progress))
+        if self.history.rows and "loss" in self.history.rows[-1]:
+            bar.set_postfix(loss=self.history.rows[-1]["loss"], refresh=False)
+        bar.update()
 
     def _log(self) -> None:
-        """Record the mean of each term since the last row, and stop if training has broken down."""
+        """Record the mean of each term since the last row."""
         means = {name: torch.stack(terms).mean().item() for name, terms in self._terms.items()}
         self._terms.clear()
-        if not means:
-            return
-        (means["loss"],) = self.team.gather([means["loss"]]).mean(0).tolist()
-        if not math.isfinite(means["loss"]):
-            raise self._breakdown()
-        self._bar.set_postfix(loss=means["loss"], refresh=False)
-        if self.records:
+        if self.records and means:
             self.records.log(self.history, means)
 
-    def _check(self) -> None:
-        self._log()
-        if not self.trainer.is_finite():
-            raise self._breakdown()
-
-    def _breakdown(self) -> VfiError:
-        kept = (
-            f"{self.job.out} keeps the last good ones"
-            if self.checkpoint.exists()
-            else "none were saved"
-        )
-        return VfiError(
-            f"The loss or the weights became non-finite by step {self.history.step}; {kept}. "
-            "Try a lower optimiser.rate."
-        )
-
     def _validate(self) -> None:
-        self._check()
+        self._log()
+        self.trainer.check_weights()
         if self.records:
             scores = self.records.validate(self.history, self.trainer.averaged)
             with tqdm.external_write_mode():
                 self.say(f"Step {self.history.step}, {self.history.minutes:.1f} minutes: {scores}")
 
     def _save(self) -> None:
-        self._check()
+        self._log()
+        self.trainer.check_weights()
         if self.records:
             state = self.trainer.state_dict()
             save_checkpoint(self.checkpoint, self.job.key(), self.history, state)

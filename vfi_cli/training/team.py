@@ -10,7 +10,6 @@ from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from vfi_cli.device import choose_device
-from vfi_cli.errors import VfiError
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,8 @@ class Team:
         return self.rank == 0
 
     def share(self, batch_size: int) -> int:
-        if batch_size % self.size:
-            raise VfiError(
-                f"A batch of {batch_size} cannot be split between {self.size} processes. "
-                f"Set the recipe's batch.size to a multiple of {self.size}."
-            )
-        return batch_size // self.size
+        """This process's part of a batch, rounded up."""
+        return -(-batch_size // self.size)
 
     def synchronised(self, module: nn.Module) -> nn.Module:
         """`module`, with its gradients averaged over the team."""

@@ -74,11 +74,12 @@ class Trainer:
     def __init__(self, model: str, network: Network, recipe: Recipe, team: Team) -> None:
         self._device, self._decay = team.device, recipe.optimiser.average
         self._dtype = choose_precision(recipe.optimiser.precision, team.device)
-        self.network = network
+        self.network, self._team = network, team
         self._generator = Learner(network, recipe.optimiser, team, self._dtype)
         self.averaged = copy.deepcopy(network).requires_grad_(False) if self._decay else network
         self._losses = Losses(model, network, recipe, team.device)
         self.discriminators = self._discriminators(recipe)
+        self._last_batch: Batch | None = None
         self._adversary = None
         if self.discriminators is not None:
             settings = OptimiserTable(name="adam", rate=recipe.adversary.rate, betas=(0.5, 0.999))
@@ -93,6 +94,7 @@ class Trainer:
 
     def step(self, batch: Batch, step: int, rate_share: float) -> Terms:
         """Learn from a batch. Gives the unweighted terms, and their weighted sum as "loss"."""
+        self._last_batch = batch
         with autocast(self._device, self._dtype):
             prediction = self._generator.synchronised(batch.first, batch.second, batch.t)
             frame = compose(batch.first, batch.second, prediction)
@@ -102,6 +104,8 @@ class Trainer:
                 terms |= self.discriminators.generator_terms(frames, batch)
         weighted = (self._losses.weights[name] * term for name, term in terms.items())
         loss = sum(weighted, 0 * frame[0, 0, 0, 0])  # footage may have no term at all but flow
+        # Before the backward pass, which on a CPU crashes on a warp along NaN.
+        self._require_finite([loss] if prediction.flows is None else [loss, prediction.flows])
         self._generator.descend(loss, rate_share)
         if self._adversary is not None:
             with autocast(self._device, self._dtype):
@@ -117,10 +121,21 @@ class Trainer:
         for mean, weight in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
             mean.lerp_(weight, 1 - decay)
 
-    def is_finite(self) -> bool:
-        """Whether every weight is a number that the exported float16 can hold."""
+    @torch.no_grad()
+    def check_weights(self) -> None:
+        """They must fit the exported float16, and make a finite frame of the last batch."""
         modules = nn.ModuleList([self.network, self.averaged, self.discriminators or nn.Identity()])
-        return all(weight.detach().half().isfinite().all() for weight in modules.parameters())
+        values = [weight.half() for weight in modules.parameters()]
+        if batch := self._last_batch:
+            with autocast(self._device, self._dtype):
+                prediction = self.averaged(batch.first, batch.second, batch.t)
+            values.append(compose(batch.first, batch.second, prediction).half())
+        self._require_finite(values)
+
+    def _require_finite(self, values: list[Tensor]) -> None:
+        finite = torch.stack([value.isfinite().all() for value in values]).all()
+        if not self._team.gather([finite.item()]).all():
+            raise FloatingPointError
 
     def _parts(self) -> dict[str, Any]:
         parts = self._generator.parts | {"averaged": self.averaged}

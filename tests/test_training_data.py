@@ -7,7 +7,7 @@ import pytest
 import torch
 from clips import write_clip
 from PIL import Image
-from training_runs import texture, tiny_job, write_vimeo
+from training_runs import draw_textures_once, texture, tiny_job, write_vimeo
 
 from vfi_cli import VfiError
 from vfi_cli.bench.layouts import adobe240_split
@@ -21,6 +21,11 @@ from vfi_cli.training.team import Team
 from vfi_cli.training.validation import read_set
 
 INNER = (..., slice(4, -4), slice(4, -4))
+
+
+@pytest.fixture(autouse=True)
+def shared_textures(monkeypatch):
+    draw_textures_once(monkeypatch)
 
 
 def batches(folder, data, count=4, start=0, rank=0, middle_only=False, **footage) -> list[Batch]:

@@ -12,7 +12,7 @@ import pytest
 import torch
 from filelock import FileLock
 from PIL import Image
-from training_runs import run, texture, tiny_job, tiny_recipe
+from training_runs import draw_textures_once, run, texture, tiny_job, tiny_recipe
 
 from vfi_cli import VfiError
 from vfi_cli.training import records
@@ -24,6 +24,11 @@ from vfi_cli.weights import load_weights
 
 SAVE_OFTEN = {"report": {"save_minutes": 0}}
 ADVERSARIAL = {"losses": {"frame_gan": 0.01, "sequence_gan": 0.01}}
+
+
+@pytest.fixture(autouse=True)
+def shared_textures(monkeypatch):
+    draw_textures_once(monkeypatch)
 
 
 @pytest.fixture

@@ -1,20 +1,29 @@
 """Tiny training jobs and data sets."""
 
+import functools
 import json
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 from PIL import Image
 
 from vfi_cli.training.job import Job
 from vfi_cli.training.loop import train
+from vfi_cli.training.synthetic import materials, scenes
 
 NETWORKS = {
     "pyramid": {},
     "ma-vfi": {"width": 0.125},
     "fi-msagan": {"widths": [8, 8, 8, 8]},
 }
+_kept_materials = functools.cache(materials.Materials)
+
+
+def draw_textures_once(patch: pytest.MonkeyPatch) -> None:
+    """Drawing them takes longer than a tiny run."""
+    patch.setattr(scenes, "Materials", lambda stills, *rest: _kept_materials(tuple(stills), *rest))
 
 
 def tiny_recipe(folder: Path, model: str, base: str = "default", **changes: dict) -> str:

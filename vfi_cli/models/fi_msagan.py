@@ -108,7 +108,7 @@ class FiMsagan(Network):
         modes=("recursive",),
         size_multiple=8,
         has_motion=False,
-        bytes_per_pixel=1500,
+        bytes_per_pixel=1400,
         tile_margin=96,
     )
     Settings = FiMsaganSettings

@@ -1,4 +1,4 @@
-"""MA-VFI, from "Motion-Aware Video Frame Interpolation" (Han et al., 2024).
+"""MA-VFI, from the paper "Motion-Aware Video Frame Interpolation".
 
 Equation numbers are the paper's. docs/papers.md lists what it leaves open and what we chose.
 """
@@ -110,7 +110,7 @@ class FlowBlock(nn.Module):
 class MaVfi(Network):
     """`stages` holds each block's flows, coarse to fine, in the input's pixels."""
 
-    spec = Spec(size_multiple=16, motion_pixels=640 * 480, bytes_per_pixel=1600, tile_margin=128)
+    spec = Spec(size_multiple=16, motion_pixels=640 * 480, bytes_per_pixel=1100, tile_margin=128)
     Settings = MaVfiSettings
 
     def __init__(self, settings: MaVfiSettings) -> None:

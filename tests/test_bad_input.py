@@ -71,6 +71,25 @@ def test_damage_midway_stops_there_and_can_be_skipped(tmp_path, name):
         assert convert(source, "rest.mp4", start=1.5).frames == 24
 
 
+def test_a_failed_ffv1_checksum_is_damage(tmp_path):
+    source = write_clip(tmp_path / "in.mkv", codec="ffv1", options={"level": "3", "g": "1"})
+    data, (position, size) = bytearray(source.read_bytes()), video_packets(source)[6]
+    data[position + size // 8] ^= 0xFF
+    source.write_bytes(data)
+    with pytest.raises(DamagedInput, match=r"0:00:00\.250"):
+        convert(source)
+
+
+def test_audio_that_cannot_be_converted_is_refused_before_any_work(tmp_path):
+    source = write_clip(tmp_path / "in.mkv", sounds=[Sound("ac3")])
+    data = source.read_bytes()
+    for packet in clips.audio_packets(source):
+        data = data.replace(packet, bytes(len(packet)))
+    source.write_bytes(data)
+    with pytest.raises(VfiError, match="Cannot decode audio track 1"):
+        convert(source, "out.webm", progress=lambda *_: pytest.fail("work has started"))
+
+
 def test_a_bad_image_is_named(tmp_path):
     (folder := tmp_path / "shot").mkdir()
     for step in range(4):

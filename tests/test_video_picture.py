@@ -89,6 +89,19 @@ def test_hdr10_metadata_is_kept(tmp_path, name):
     assert "HDR10" in " ".join(convert(source, "out.y4m").notes)
 
 
+def test_stereo_layout_is_kept_or_named(tmp_path):
+    source = write_clip(
+        tmp_path / "in.mkv",
+        3,
+        prepare=lambda _, video: video.metadata.update(stereo_mode="left_right"),
+    )
+    result = convert(source, lossless=True)
+    assert "STEREO3D" in clips.decoded(result.output)[0].side_data
+    assert np.array_equal(clips.samples(result.output)[::2], clips.samples(source))
+    assert (result.notes, clips.seconds(result.output)) == ([], 0.125)
+    assert "stereo" in " ".join(convert(source, "out.avi").notes)
+
+
 def test_chroma_siting_is_kept(tmp_path):
     source = write_clip(tmp_path / "in.mp4", 3, options={"chroma_sample_location": "center"})
     assert convert(source, "out.y4m").output.read_bytes().split()[6] == b"C420jpeg"

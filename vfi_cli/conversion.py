@@ -64,7 +64,7 @@ class Conversion:
         job = plan_job(self.input, self.destination, self.runner.options, self.runner.model)
         self._result.fps, self._result.codec = job.target.output_rate, job.encoding.codec
         with nullcontext() if output == STDIO else work_folder(output) as work:
-            if finished_key == job.key:
+            if finished_key == job.key and not job.source.pipe:
                 self._result.status, self._result.reason = "skipped", "it is already converted"
                 return None
             self._check_output(self.runner.options.overwrite)
@@ -87,6 +87,8 @@ class Conversion:
 
     def _stream(self, job: Job, path: Path) -> str | None:
         """Straight into the output, with nothing saved on the way."""
+        if self.runner.options.cluster or (self.runner.options.workers or 1) > 1:
+            self._note("Pipes and GIFs are converted in one process, without workers.")
         findings, encoder = Findings(), Encoder(job.encoding)
         with self._writer(job, path) as writer:
             sink = _Stream(encoder, writer, self._counts)

@@ -1,7 +1,10 @@
 """One input's conversion, settled in every detail before any work is done."""
 
+import gc
 import hashlib
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,10 +16,11 @@ from vfi_cli.errors import VfiError
 from vfi_cli.options import Options, rate_text
 from vfi_cli.outputs import Destination
 from vfi_cli.timeline import Target
-from vfi_cli.video.codecs import Request, choose_encoding
+from vfi_cli.video.codecs import choose_encoding
 from vfi_cli.video.containers import AVI, GIF, IMAGES, NUT_PIPE, Y4M, Container, container_for
 from vfi_cli.video.encoder import Encoding
 from vfi_cli.video.inputs import STDIO
+from vfi_cli.video.request import Request
 from vfi_cli.video.settings import Quality
 from vfi_cli.video.source import Source, probe
 from vfi_cli.weights import weights_hash
@@ -59,7 +63,8 @@ class Model:
         return wanted and shutil.which("nvidia-smi") is not None
 
     def load(self) -> "Interpolator":
-        from vfi_cli.interpolator import Interpolator
+        with _without_garbage_collection():
+            from vfi_cli.interpolator import Interpolator
 
         if weights_hash(self.name, self.weights) != self.sha256:
             raise VfiError("The model's weights are not those that this job was started with.")
@@ -72,6 +77,18 @@ class Model:
             precision=self.precision,
             batch_size=self.batch_size,
         )
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Importing torch makes so many objects that collections are a large part of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @dataclass(frozen=True)

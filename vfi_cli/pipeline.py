@@ -61,7 +61,7 @@ def convert(
     interpolator: Callable[[], "Interpolator"],
     sink: Sink,
     findings: Findings,
-    on_frame: Callable[[], None] = lambda: None,
+    on_frame: Callable[[], object] = lambda: None,
     start: Fraction = Fraction(0),
     end: Fraction | None = None,
 ) -> None:

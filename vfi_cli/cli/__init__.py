@@ -1,5 +1,7 @@
 """The `vfi` command: options and display only. Commands import torch and PyAV when they run."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -36,6 +38,7 @@ def overview(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or exiting spends a third of a second sweeping torch's objects
     try:
         sys.exit(app(prog_name="vfi", standalone_mode=False))
     except (VfiError, OSError) as error:

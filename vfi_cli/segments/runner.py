@@ -42,7 +42,11 @@ class Runner(ExitStack):
         return self._interpolator
 
     def complete(
-        self, job: Job, store: Store, on_frames: Callable[[int], None], note: Callable[[str], None]
+        self,
+        job: Job,
+        store: Store,
+        on_frames: Callable[[int], object],
+        note: Callable[[str], None],
     ) -> list[Segment]:
         """The job's segments in order. `on_frames` is told how many frames are done."""
         while gaps := coverage(store.segments())[1]:
@@ -54,7 +58,7 @@ class Runner(ExitStack):
         return coverage(store.segments())[0]
 
     def _convert_here(
-        self, job: Job, store: Store, gap: Range, on_frames: Callable[[int], None]
+        self, job: Job, store: Store, gap: Range, on_frames: Callable[[int], object]
     ) -> None:
         done = count(saved_frames(store) + 1)
         convert_range(job, store, gap, self.interpolator, lambda: on_frames(next(done)))
@@ -74,7 +78,7 @@ class Runner(ExitStack):
         job: Job,
         store: Store,
         gaps: list[Range],
-        on_frames: Callable[[int], None],
+        on_frames: Callable[[int], object],
     ) -> None:
         source = job.source
         images = tuple(image.absolute() for image in source.images)

@@ -42,7 +42,7 @@ def convert_range(
     store: Store,
     within: Range,
     interpolator: Callable[[], "Interpolator"],
-    on_frame: Callable[[], None] = lambda: None,
+    on_frame: Callable[[], object] = lambda: None,
 ) -> None:
     """Convert what is not yet saved of a range."""
     for gap in coverage(store.segments(), within)[1]:
@@ -66,6 +66,13 @@ class _Saver:
         self._interval = seconds_between_saves()
         self._scratch = store.folder / f"{secrets.token_hex(6)}.unfinished"
         self._begin(start)
+
+    def _begin(self, start: int) -> None:
+        self._file = self._scratch.open("wb")
+        self._encoder: Encoder | None = None
+        self._counts: Counter[str] = Counter()
+        self._start, self._due = start, math.inf
+        self._packets = self._checksum = 0
 
     def write(self, item: Mark | Made) -> None:
         if isinstance(item, Made):
@@ -101,13 +108,6 @@ class _Saver:
         with suppress(OSError):  # closing writes, and the disk may be full
             self._file.close()
         self._scratch.unlink(missing_ok=True)
-
-    def _begin(self, start: int) -> None:
-        self._file = self._scratch.open("wb")
-        self._encoder: Encoder | None = None
-        self._counts: Counter[str] = Counter()
-        self._start, self._due = start, math.inf
-        self._packets = self._checksum = 0
 
     def _append(self, packets: list[av.Packet]) -> None:
         for data in map(packet_bytes, packets):

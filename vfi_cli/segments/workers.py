@@ -64,7 +64,7 @@ def worker_devices(model: Model, workers: int | None) -> list[str | None]:
 @contextmanager
 def local_pool(devices: Sequence[str | None]) -> Iterator[Pool]:
     """A process for each device. Unlike multiprocessing, loky does not run `__main__` again."""
-    import loky
+    import loky  # type: ignore[import-untyped]
 
     threads = {"OMP_NUM_THREADS": str(max(loky.cpu_count() // len(devices), 1))}
     start = partial(
@@ -93,7 +93,7 @@ def local_pool(devices: Sequence[str | None]) -> Iterator[Pool]:
 
     feeders = ThreadPoolExecutor(len(devices))
     try:
-        yield Pool(len(devices), partial(feeders.submit, run))
+        yield Pool(len(devices), lambda *task: feeders.submit(run, *task))
     finally:
         closing.set()
         feeders.shutdown(wait=False, cancel_futures=True)

@@ -74,7 +74,7 @@ def fit(
     median = np.sort(gaps)[(len(gaps) - 1) // 2]
     usual = gaps[abs(gaps - median) <= max(median / 8, rounding_of(tick) / tick)]
     measured = len(usual) / (int(usual.sum()) * tick)
-    rates = [*declared, standard_rate(measured, 0.01), measured.limit_denominator(1001)]
+    rates = [*declared, standard_rate(measured, 0.01), measured.limit_denominator(10_000)]
     rates.sort(key=lambda rate: rate.denominator not in (1, 1001))
     guesses = [(rate, rounding_of(tick)) for rate in rates if abs(rate / measured - 1) < 0.05]
     if _NTSC in declared or 2 * _NTSC in declared:
@@ -86,7 +86,7 @@ def fit(
         if on_grid and steps.min() >= 1 and (rounding < _PULLDOWN_SECONDS or steps.max() == 1):
             constant = steps.max() == 1 and last_ticks * tick * rate < 1.5
             return Clock(stamp, tick, zero, rate, rounding, bool(constant))
-    return Clock(stamp, tick, zero, standard_rate(measured, 0.01).limit_denominator(1001))
+    return Clock(stamp, tick, zero, standard_rate(measured, 0.01).limit_denominator(10_000))
 
 
 def continuous(packets: Iterable[av.Packet], jumps: Jumps) -> Iterator[av.Packet]:

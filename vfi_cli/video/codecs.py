@@ -2,50 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import av
 
 from vfi_cli.errors import VfiError
-from vfi_cli.picture import Layout
 from vfi_cli.video import settings
-from vfi_cli.video.containers import GIF, IMAGE_SUFFIXES, IMAGES, Y4M, Container
+from vfi_cli.video.containers import GIF, IMAGES, Container
 from vfi_cli.video.encoder import Encoding
 from vfi_cli.video.filters import Chain
-from vfi_cli.video.look import Look
+from vfi_cli.video.formats import choose_pixel_format, colour_tags, output_layout, wanted_layout
 from vfi_cli.video.pixels import (
-    BT709,
-    UNSPECIFIED,
     format_name,
-    layout_of_format,
-    matrix_of,
-    range_of,
 )
+from vfi_cli.video.request import ENCODERS, Request
 from vfi_cli.video.settings import Quality
 
-_ENCODERS = {
-    "h264": "libx264",
-    "hevc": "libx265",
-    "av1": "libsvtav1",
-    "vp8": "libvpx",
-    "vp9": "libvpx-vp9",
-    "prores": "prores_ks",
-}
-_LOSSLESS_SOURCES = (
-    "ffv1",
-    "huffyuv",
-    "ffvhuff",
-    "utvideo",
-    "magicyuv",
-    "rawvideo",
-    "v210",
-    "qtrle",
-    "png",
-)
-_OWN_ENCODERS = ("mpeg2video", "mpeg4", "dnxhd", "cfhd", *IMAGE_SUFFIXES)
 _LOSSLESS_ENCODERS = ("libx264", "libx264rgb", "libx265", "qtrle", "png", "ffv1", "libvpx-vp9")
-_LIMITED_RANGE_ONLY = ("mpeg1video", "mpeg2video", "mpeg4", "prores", "dnxhd", "vp8", "cfhd")
 _EVEN_SIZES_ONLY = ("h264", "hevc", "av1")
 _FINE_TICKS_PER_SECOND = 30_000  # twice this is still within MPEG-4 part 2's 16 bits
 _TURNS: dict[tuple[int, ...], Chain] = {  # by the signs of the display matrix's a, b, c and d
@@ -59,21 +32,6 @@ _TURNS: dict[tuple[int, ...], Chain] = {  # by the signs of the display matrix's
 }
 
 
-@dataclass(frozen=True)
-class Request:
-    """What is to be encoded, and where it goes."""
-
-    look: Look
-    container: Container
-    rate: Fraction
-    quality: Quality = field(default_factory=Quality)
-    source_codec: str = ""  # to follow
-    source_profile: str | None = None
-    uneven_tick: Fraction | None = None  # the source's own tick, if the output's rate varies
-    b_frames: bool = True
-    nvenc: bool = False  # whether to try it first
-
-
 def choose_encoding(request: Request) -> tuple[Encoding, list[str]]:
     """An encoding that really opens, and a line for each thing that it does not keep."""
     quality, container = request.quality, request.container
@@ -85,6 +43,7 @@ def choose_encoding(request: Request) -> tuple[Encoding, list[str]]:
         losses = _losses(encoding, request)
         if exact and (losses or encoding.layout != request.look.layout):
             continue
+        settings.check_crf(encoding.codec, quality)
         try:
             encoding.open()
         except (av.FFmpegError, ValueError) as error:
@@ -114,7 +73,7 @@ def _candidates(request: Request) -> Iterator[av.Codec]:
     if quality.codec:
         yield _named_encoder(quality, container)
         return
-    names = [*_followers(request), *container.encoders]
+    names = [*request.followers, *container.encoders]
     if quality.lossless:
         names += _LOSSLESS_ENCODERS
     if request.nvenc and not (request.look.mastering or request.look.light_levels):
@@ -130,22 +89,11 @@ def _candidates(request: Request) -> Iterator[av.Codec]:
             yield codec
 
 
-def _followers(request: Request) -> list[str]:
-    codec, follows = request.source_codec, request.container.follows
-    if follows is not None and codec not in follows:
-        return []
-    if codec == "h264" and request.look.layout.colours == "rgb":
-        return ["libx264rgb"]
-    if codec in _LOSSLESS_SOURCES:
-        return [codec, "ffv1"] if follows is None else [codec]
-    return [codec] if codec in _OWN_ENCODERS else [_ENCODERS[codec]] if codec in _ENCODERS else []
-
-
 def _named_encoder(quality: Quality, container: Container) -> av.Codec:
     name = (quality.codec or "").lower()
     name = {"h265": "hevc", "jpg": "mjpeg", "jpeg": "mjpeg"}.get(name, name)
     try:
-        codec = av.Codec(_ENCODERS.get(name, name), "w")
+        codec = av.Codec(ENCODERS.get(name, name), "w")
     except ValueError:
         codec = None
     if codec is None or codec.type != "video":
@@ -161,8 +109,8 @@ def _named_encoder(quality: Quality, container: Container) -> av.Codec:
 
 def _encoding(codec: av.Codec, request: Request) -> Encoding:
     look, container = request.look, request.container
-    pixel_format = _pixel_format(codec, request)
-    layout = _output_layout(pixel_format, codec, look.layout)
+    pixel_format = choose_pixel_format(codec, request)
+    layout = output_layout(pixel_format, codec, look.layout)
     size, shape, turn = look.size, look.pixel_shape, _turn(request)
     sideways = bool(turn) and turn[0][0] == "transpose"
     if codec.canonical_name in _EVEN_SIZES_ONLY:
@@ -181,104 +129,17 @@ def _encoding(codec: av.Codec, request: Request) -> Encoding:
         (size[1], size[0]) if sideways else size,
         request.rate,
         _tick(request),
-        _colour_tags(look, layout),
+        colour_tags(look, layout),
         1 / shape if sideways else shape,
         size,
         turn,
-        bool(av.ContainerFormat(container.muxer, "w").flags & av.format.Flags.global_header.value),
+        container.has_global_header,
     )
-
-
-def _wanted_layout(codec: av.Codec, request: Request) -> Layout:
-    """The source's, except that pictures on their way to a delivery codec become 4:2:0."""
-    look = request.look
-    layout = look.layout
-    as_it_is = request.quality.lossless or settings.is_always_lossless(codec) or codec.name == "gif"
-    if as_it_is or layout.colours == "yuv" or codec.name in _followers(request):
-        return layout
-    if layout.colours == "grey" and not request.container.is_quicktime:
-        return layout
-    alpha = layout.alpha and not look.idle_alpha
-    return Layout("yuv", min(layout.bits, 10), alpha, chroma_step=(2, 2))
-
-
-def _pixel_format(codec: av.Codec, request: Request) -> str:
-    wanted = _wanted_layout(codec, request)
-    names = [offered.name for offered in codec.video_formats or [] if offered.components]
-    if codec.name == "gif":
-        return "pal8"
-    if request.container is Y4M:
-        colours = "yuv" if wanted.colours == "rgb" else wanted.colours
-        return format_name(Layout(colours, min(wanted.bits, 16), False, wanted.chroma_step))
-    if not names and wanted.colours == "rgb" and wanted.bits == 8:
-        return "bgra" if wanted.alpha else "bgr24"  # raw RGB is known everywhere only when packed
-    if codec.name == "libx265" or (
-        codec.name.startswith("libvpx") and not request.container.is_matroska
-    ):
-        names = [name for name in names if not layout_of_format(name).alpha]  # few could play it
-    elif codec.name.startswith("libvpx"):
-        names = [name for name in names if name == "yuva420p" or not layout_of_format(name).alpha]
-    # Only JPEG needs the formats that stand for full range. The others have a tag for it.
-    names = [name for name in names if name.startswith("yuvj") == (codec.name == "mjpeg")]
-    names = [name for name in names if name != "pal8" and "msb" not in name]
-    if not names or format_name(wanted) in names:
-        return format_name(wanted)
-    return min(names, key=lambda name: _distance(wanted, name))
-
-
-def _distance(wanted: Layout, name: str) -> tuple[int, ...]:
-    offered = layout_of_format(name)
-    bits = (
-        min(part.bits for part in av.VideoFormat(name).components)
-        if offered.bits == 8
-        else offered.bits
-    )
-    samples, wanted_samples = math.prod(offered.chroma_step), math.prod(wanted.chroma_step)
-    if wanted.colours == "grey" != offered.colours:
-        wanted_samples = 4
-    return (
-        offered.colours == "grey" and wanted.colours != "grey",
-        wanted.alpha and not offered.alpha,
-        max(wanted.bits - bits, 0),
-        max(samples - wanted_samples, 0),
-        offered.colours != wanted.colours,
-        offered.alpha != wanted.alpha,
-        abs(samples - wanted_samples),
-        bits,
-    )
-
-
-def _output_layout(pixel_format: str, codec: av.Codec, source: Layout) -> Layout:
-    layout = layout_of_format(pixel_format)
-    if layout.colours == "rgb" or (layout.colours == "grey" and source.colours != "grey"):
-        return replace(layout, full_range=True)
-    if codec.name == "mjpeg":
-        bt601 = (0.299, 0.114)  # JPEG files have no other matrix
-        return replace(layout, full_range=True, luma_weights=bt601)
-    if layout.colours != source.colours:
-        return layout
-    full_range = source.full_range and codec.canonical_name not in _LIMITED_RANGE_ONLY
-    return replace(layout, luma_weights=source.luma_weights, full_range=full_range)
-
-
-def _colour_tags(look: Look, layout: Layout) -> tuple[int, int, int, int]:
-    """The source's, where they are still true."""
-    matrix, primaries, transfer, levels = look.colour_tags
-    source = look.layout
-    if (layout.colours, layout.luma_weights) != (source.colours, source.luma_weights):
-        matrix = matrix_of(layout)
-    if layout.colours == "yuv" and source.colours != "yuv":
-        primaries, transfer = (
-            BT709 if tag == UNSPECIFIED else tag for tag in (primaries, transfer)
-        )
-    if layout.full_range or layout.full_range != source.full_range:
-        levels = range_of(layout)
-    return matrix, primaries, transfer, int(levels)
 
 
 def _losses(encoding: Encoding, request: Request) -> list[str]:
     codec = av.Codec(encoding.codec, "w")
-    wanted, got = _wanted_layout(codec, request), encoding.layout
+    wanted, got = wanted_layout(codec, request), encoding.layout
     losses = []
     if wanted.alpha and not got.alpha:
         losses.append("has no alpha, so transparency is lost")

@@ -4,6 +4,7 @@ import io
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -35,6 +36,16 @@ class Container:
     @property
     def is_matroska(self) -> bool:
         return self.muxer in ("matroska", "webm")
+
+    @property
+    def is_roomy(self) -> bool:
+        """Whether it has a place for chapters, timecode, a pixel shape and more video tracks."""
+        return self.is_quicktime or self.is_matroska
+
+    @property
+    def has_global_header(self) -> bool:
+        flags: Any = av.ContainerFormat(self.muxer, "w").flags  # an int, whatever its stub says
+        return bool(flags & av.format.Flags.global_header.value)
 
     def holds_video(self, codec: av.Codec) -> bool:
         if self.video is not None:

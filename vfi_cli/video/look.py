@@ -81,7 +81,7 @@ def _description(container: InputContainer, index: int) -> str:
     """FFmpeg's account of a stream. PyAV has no attribute for chroma siting or stream side data."""
     with ffmpeg_log(av.logging.VERBOSE):
         av.logging.set_libav_level(av.logging.VERBOSE)
-        text = container.dumps_format()
+        text = container.dumps_format()  # type: ignore[attr-defined]
         av.logging.set_libav_level(av.logging.INFO)
     found = re.search(rf"^  Stream #0:{index}\D.*(\n    .*)*", text, re.MULTILINE)
     return found[0] if found else ""

@@ -5,13 +5,13 @@ Any real container would round their timestamps, or drop their durations or side
 
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, Final
 
 import av
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
 _HEAD = struct.Struct("<qqq?QQ")  # pts, dts, duration, keyframe, and the sizes of data and alpha
-_ALPHA = "matroska_block_additional"  # where VP8 and VP9 put it
+_ALPHA: Final = "matroska_block_additional"  # where VP8 and VP9 put it
 
 
 def packet_bytes(packet: av.Packet) -> bytes:
@@ -28,7 +28,7 @@ def read_packets(file: BinaryIO) -> Iterator[av.Packet]:
         packet.update(file.read(size))
         packet.pts, packet.dts, packet.duration, packet.is_keyframe = pts, dts, duration, keyframe
         if alpha_size:
-            alpha = PacketSideData(packet_sidedata_type_from_literal(_ALPHA), alpha_size)
+            alpha = PacketSideData(packet_sidedata_type_from_literal(_ALPHA), alpha_size)  # type: ignore[call-arg]
             alpha.update(file.read(alpha_size))
             packet.set_sidedata(alpha, move=True)
         yield packet

@@ -83,6 +83,11 @@ def takes(codec: av.Codec, quality: Quality) -> bool:
     return (quality.crf is None or dials is not None) and (quality.preset is None or has_preset)
 
 
+def check_crf(encoder: str, quality: Quality) -> None:
+    if quality.crf is not None and not 0 <= quality.crf <= (highest := _DIALS[encoder].crf[2]):
+        raise VfiError(f"--crf for {encoder} must be from 0 to {highest}, not {quality.crf:g}.")
+
+
 def encoder_options(
     codec: av.Codec,
     quality: Quality,
@@ -114,10 +119,8 @@ def _quality_options(encoder: str, quality: Quality) -> dict[str, str]:
         options[dials.preset[0]] = (quality.preset or dials.preset[1]).lower()
     if quality.lossless:
         return options | (dials.lossless or {})
-    name, crf, highest = dials.crf
-    crf = crf if quality.crf is None else quality.crf
-    if not 0 <= crf <= highest:
-        raise VfiError(f"--crf for {encoder} must be from 0 to {highest}, not {crf:g}.")
+    name, usual, _ = dials.crf
+    crf = usual if quality.crf is None else quality.crf
     scale = _LAMBDA_PER_QUANTISER if dials is _QUANTISER else 1
     return options | {name: f"{crf * scale:g}"}
 

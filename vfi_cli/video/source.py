@@ -77,6 +77,11 @@ class Source:
         return len(self.times)
 
     @property
+    def cut_seconds(self) -> Fraction | None:
+        """From the origin to where every stream is cut off, if it is."""
+        return None if self.end is None else self.lead + self.end - self.begin
+
+    @property
     def is_steady(self) -> bool:
         """Whether no frame is known to last much longer than is usual."""
         durations = np.diff(self.times, append=float(self.duration or 0))

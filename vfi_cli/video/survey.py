@@ -16,6 +16,7 @@ from vfi_cli.video.decoding import decode_packet, decoder_for
 MISSING = -(2**63)
 CUT_SHORT = "the file ends too soon"
 _INCOMPLETE = "a frame is incomplete"
+_BROADCAST_FORMATS = ("mpegts", "mpeg", "ogg")  # these may be cut or joined at any byte
 _JUMP_SECONDS = 10  # as in FFmpeg: a broadcast stream that skips more has reset its clock
 _REORDER_SECONDS = 5
 
@@ -33,7 +34,7 @@ class Survey:
     ) -> None:
         self.container, self.video = container, video
         self.tick = video.time_base or Fraction(1)
-        self.resettable = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self.resettable = container.format.name in _BROADCAST_FORMATS
         self.digest = hashlib.sha256()
         self.jumps: list[tuple[int, Fraction]] = []
         self.faults: list[tuple[int, str]] = []  # the first packet not to trust, and why
@@ -59,7 +60,7 @@ class Survey:
     def _read(self, until_seconds: Fraction | None) -> bool:
         """Whether the end of the file was reached."""
         for packet in self._packets():
-            self.digest.update(packet)  # type: ignore[arg-type]
+            self.digest.update(packet)
             if packet.stream is not self.video:
                 if packet.is_corrupt and not self.resettable:
                     self.faults.append((self._count(), "a packet is incomplete"))

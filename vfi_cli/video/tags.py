@@ -51,8 +51,8 @@ def job_key_of(path: Path) -> str | None:
     """The key of the job that wrote a file, if vfi wrote it."""
     try:
         with open_input(path) as container:
-            streams = container.streams.video
-            texts = [text for owner in (container, *streams) for text in owner.metadata.values()]
+            tag_sets = [container.metadata, *(video.metadata for video in container.streams.video)]
+        texts = [text for tags in tag_sets for text in tags.values()]
         with path.open("rb") as file:  # PyAV does not show a transport stream's program tags
             texts.append(file.read(_HEAD_BYTES).decode("latin-1"))
     except (VfiError, OSError):

@@ -19,6 +19,8 @@ from vfi_cli.video.subtitles import TEXT_CODECS, convert_cue
 from vfi_cli.video.tags import stream_tags
 
 _PRIMING_SECONDS = Fraction(1, 10)  # the most that a decoder needs before the first sound
+_BEFORE_START_SECONDS = 2  # of audio that is decoded before a start, to settle the decoder
+_INTERLEAVE_SECONDS = 10  # the most that one track is stored ahead of another
 _COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
 
 
@@ -48,7 +50,7 @@ class Tracks:
         self.has_cover = False
         self._source, self._output, self._container = source, output, container
         self._stretch = stretch
-        self._end = None if source.end is None else source.lead + source.end - source.begin
+        self._end = source.cut_seconds
         self._tracks: dict[int, _Track] = {}
         self._reached = Fraction(-1)
         others = [stream for stream in input_.streams if stream.index != source.stream_index]
@@ -74,7 +76,7 @@ class Tracks:
         """Write the rest, or only what comes before the time where the output was cut short."""
         if cut_seconds is not None:
             self._end = cut_seconds / self._stretch
-        beyond = None if self._end is None else self._end + 10  # tracks are interleaved loosely
+        beyond = None if self._end is None else self._end + _INTERLEAVE_SECONDS
         while (beyond is None or self._reached < beyond) and (packet := self._next()) is not None:
             self._copy(packet)
         for track in self._tracks.values():
@@ -88,7 +90,8 @@ class Tracks:
             if track.audio and track.audio.lost_packets:
                 if not track.audio.has_sound:
                     raise VfiError(
-                        f"Cannot decode {track.name} to convert it. MKV takes it as it is."
+                        f"Cannot decode {track.name} to convert it. "
+                        "An MKV at normal speed takes it as it is."
                     )
                 self._note(f"Parts of {track.name} are damaged, and are silent in the output.")
 
@@ -108,8 +111,7 @@ class Tracks:
             track = self._subtitle_track(output, stream)
         else:
             untouched = self._stretch == 1 and not self._source.skipped and self._end is None
-            roomy = container.is_matroska or container.is_quicktime
-            track = self._copied_track(output, stream) if untouched and roomy else None
+            track = self._copied_track(output, stream) if untouched and container.is_roomy else None
         if track:
             self._tracks[stream.index], track.name = track, _describe(stream)
             track.stream.metadata.update(stream_tags(stream.metadata))
@@ -129,14 +131,11 @@ class Tracks:
         container = self._container
         fits = container.audio is None or _codec(stream).startswith(container.audio)
         at_home = BY_SUFFIX.get(self._source.path.suffix.lower()) is container
-        if (
-            (fits or at_home)
-            and self._stretch == 1
-            and (track := self._copied_track(output, stream))
-        ):
+        copyable = (fits or at_home) and self._stretch == 1
+        if copyable and (track := self._copied_track(output, stream)):
             return track
         converted = add_audio_stream(output, stream, container, fits and self._stretch != 1)
-        if converted is None or not container.audio_encoders:
+        if converted is None:
             return None
         fewer = converted.layout.nb_channels < stream.layout.nb_channels
         if _codec(converted) != _codec(stream) or fewer:
@@ -186,6 +185,8 @@ class Tracks:
         stamp = packet.dts if packet.pts is None else packet.pts
         start = self._reached if stamp is None else stamp * packet.time_base - self._source.origin
         self._reached = max(self._reached, start)
+        if self._source.skipped and start < -_BEFORE_START_SECONDS and track.audio:
+            return
         if track.audio:
             self._mux(*track.audio.convert(packet, self._end))
         elif self._end is not None and start >= self._end:
@@ -212,14 +213,13 @@ class Tracks:
         end = end if self._end is None else min(end, self._end)
         cue = convert_cue(packet, track.text_codec) if track.text_codec else packet
         if cue is not None and (start >= 0 or end > 0):
-            cue.pts = cue.dts = round(max(start, 0) * self._stretch / tick)
+            cue.pts = cue.dts = round(max(start, Fraction(0)) * self._stretch / tick)
             cue.duration = round(end * self._stretch / tick) - cue.pts
             self._write(track, cue)
 
     def _write(self, track: _Track, packet: av.Packet) -> None:
-        packet.rescale_ts(
-            av.AVRational(*(track.stream.time_base or packet.time_base).as_integer_ratio())
-        )
+        tick = track.stream.time_base or packet.time_base
+        packet.rescale_ts(av.AVRational(tick.numerator, tick.denominator))
         if packet.dts is not None and track.last_dts is not None and packet.dts <= track.last_dts:
             if packet.dts < track.last_dts and track.stream.type == "audio":
                 return  # two recordings overlap where they were joined

@@ -16,12 +16,13 @@ from vfi_cli.files import whole_file
 from vfi_cli.picture import Picture
 from vfi_cli.video import patches, tags
 from vfi_cli.video.clock import Clock
-from vfi_cli.video.codecs import Request, choose_encoding
+from vfi_cli.video.codecs import choose_encoding
 from vfi_cli.video.containers import GIF, IMAGE_SUFFIXES, IMAGES, Y4M, Container, container_for
 from vfi_cli.video.encoder import Encoder, Encoding, to_ticks
 from vfi_cli.video.inputs import STDIO
 from vfi_cli.video.look import DYNAMIC_EXTRAS, HDR10, Look
 from vfi_cli.video.opening import open_input
+from vfi_cli.video.request import Request
 from vfi_cli.video.settings import CARRY_HDR10
 from vfi_cli.video.source import Source
 from vfi_cli.video.tracks import Tracks
@@ -118,7 +119,7 @@ class Writer:
             extras = self._add_video(output, extras)
         for extra in sorted(extras):
             self._note(f"The {extra} cannot be kept.")
-        roomy = container.is_matroska or container.is_quicktime or container is Y4M
+        roomy = container.is_roomy or container is Y4M
         carried = roomy or self._codec in _CARRY_PIXEL_SHAPE
         if self._encoding.pixel_shape != 1 and not carried:
             shape = str(self._encoding.pixel_shape).replace("/", ":")
@@ -141,9 +142,9 @@ class Writer:
     def _add_video(self, output: OutputContainer, extras: set[str]) -> set[str]:
         """Returns the extras that are not kept."""
         source, encoding = self._source, self._encoding
-        roomy = self._container.is_matroska or self._container.is_quicktime
+        roomy = self._container.is_roomy
         static = extras and not extras & set(DYNAMIC_EXTRAS.values())
-        if self._input and static and roomy and self._codec == source.codec:
+        if self._input and static and roomy and self._codec == source.codec and not encoding.turn:
             # Only a stream made from a template gets the source's side data.
             template = self._input.streams[source.stream_index]
             assert isinstance(template, av.VideoStream)
@@ -193,11 +194,12 @@ class Writer:
 
     def _add_times(self, output: OutputContainer) -> None:
         source, container = self._source, self._container
-        roomy = container.is_matroska or container.is_quicktime or container.muxer == "nut"
-        length = None if source.end is None else source.lead + source.end - source.begin
+        roomy = container.is_roomy or container.muxer == "nut"
         if source.chapters and roomy:
             output.set_chapters(
-                tags.retimed_chapters(source.chapters, source.origin, length, self._stretch)
+                tags.retimed_chapters(
+                    source.chapters, source.origin, source.cut_seconds, self._stretch
+                )
             )
         elif source.chapters:
             self._note(f"{container.name} cannot keep the chapters.")

@@ -1,0 +1,111 @@
+"""Which of an encoder's pixel formats is nearest to the source's, and how it is tagged."""
+
+import math
+from dataclasses import replace
+
+import av
+
+from vfi_cli.picture import Layout
+from vfi_cli.video import settings
+from vfi_cli.video.containers import Y4M
+from vfi_cli.video.look import Look
+from vfi_cli.video.pixels import (
+    BT709,
+    UNSPECIFIED,
+    format_name,
+    layout_of_format,
+    matrix_of,
+    range_of,
+)
+from vfi_cli.video.request import Request
+
+_LIMITED_RANGE_ONLY = ("mpeg1video", "mpeg2video", "mpeg4", "prores", "dnxhd", "vp8", "cfhd")
+
+
+def wanted_layout(codec: av.Codec, request: Request) -> Layout:
+    """The source's, except that pictures on their way to a delivery codec become 4:2:0."""
+    look = request.look
+    layout = look.layout
+    as_it_is = request.quality.lossless or settings.is_always_lossless(codec) or codec.name == "gif"
+    if as_it_is or layout.colours == "yuv" or codec.name in request.followers:
+        return layout
+    if layout.colours == "grey" and not request.container.is_quicktime:
+        return layout
+    alpha = layout.alpha and not look.idle_alpha
+    return Layout("yuv", min(layout.bits, 10), alpha, chroma_step=(2, 2))
+
+
+def choose_pixel_format(codec: av.Codec, request: Request) -> str:
+    wanted = wanted_layout(codec, request)
+    names = [offered.name for offered in codec.video_formats or [] if offered.components]
+    if codec.name == "gif":
+        return "pal8"
+    if request.container is Y4M:
+        colours = "yuv" if wanted.colours == "rgb" else wanted.colours
+        return format_name(Layout(colours, min(wanted.bits, 16), False, wanted.chroma_step))
+    if not names and wanted.colours == "rgb" and wanted.bits == 8:
+        return "bgra" if wanted.alpha else "bgr24"  # raw RGB is known everywhere only when packed
+    if codec.name == "libx265" or (
+        codec.name.startswith("libvpx") and not request.container.is_matroska
+    ):
+        names = [name for name in names if not layout_of_format(name).alpha]  # few could play it
+    elif codec.name.startswith("libvpx"):
+        names = [name for name in names if name == "yuva420p" or not layout_of_format(name).alpha]
+    elif codec.name == "tiff":
+        names = [name for name in names if not name.startswith("yuv")]  # few programs read them
+    # Only JPEG needs the formats that stand for full range. The others have a tag for it.
+    names = [name for name in names if name.startswith("yuvj") == (codec.name == "mjpeg")]
+    names = [name for name in names if name != "pal8" and "msb" not in name]
+    if not names or format_name(wanted) in names:
+        return format_name(wanted)
+    return min(names, key=lambda name: _distance(wanted, name))
+
+
+def _distance(wanted: Layout, name: str) -> tuple[int, ...]:
+    offered = layout_of_format(name)
+    bits = (
+        min(part.bits for part in av.VideoFormat(name).components)
+        if offered.bits == 8
+        else offered.bits
+    )
+    samples, wanted_samples = math.prod(offered.chroma_step), math.prod(wanted.chroma_step)
+    if wanted.colours == "grey" != offered.colours:
+        wanted_samples = 4
+    return (
+        offered.colours == "grey" and wanted.colours != "grey",
+        wanted.alpha and not offered.alpha,
+        max(wanted.bits - bits, 0),
+        max(samples - wanted_samples, 0),
+        offered.colours != wanted.colours,
+        offered.alpha != wanted.alpha,
+        abs(samples - wanted_samples),
+        bits,
+    )
+
+
+def output_layout(pixel_format: str, codec: av.Codec, source: Layout) -> Layout:
+    layout = layout_of_format(pixel_format)
+    if layout.colours == "rgb" or (layout.colours == "grey" and source.colours != "grey"):
+        return replace(layout, full_range=True)
+    if codec.name == "mjpeg":
+        bt601 = (0.299, 0.114)  # JPEG files have no other matrix
+        return replace(layout, full_range=True, luma_weights=bt601)
+    if layout.colours != source.colours:
+        return layout
+    full_range = source.full_range and codec.canonical_name not in _LIMITED_RANGE_ONLY
+    return replace(layout, luma_weights=source.luma_weights, full_range=full_range)
+
+
+def colour_tags(look: Look, layout: Layout) -> tuple[int, int, int, int]:
+    """The source's, where they are still true."""
+    matrix, primaries, transfer, levels = look.colour_tags
+    source = look.layout
+    if (layout.colours, layout.luma_weights) != (source.colours, source.luma_weights):
+        matrix = matrix_of(layout)
+    if layout.colours == "yuv" and source.colours != "yuv":
+        primaries, transfer = (
+            BT709 if tag == UNSPECIFIED else tag for tag in (primaries, transfer)
+        )
+    if layout.full_range or layout.full_range != source.full_range:
+        levels = range_of(layout)
+    return matrix, primaries, transfer, int(levels)

@@ -1,0 +1,56 @@
+"""What an encoder is to be chosen for."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from vfi_cli.video.containers import IMAGE_SUFFIXES, Container
+from vfi_cli.video.look import Look
+from vfi_cli.video.settings import Quality
+
+ENCODERS = {
+    "h264": "libx264",
+    "hevc": "libx265",
+    "av1": "libsvtav1",
+    "vp8": "libvpx",
+    "vp9": "libvpx-vp9",
+    "prores": "prores_ks",
+}
+_LOSSLESS_SOURCES = (
+    "ffv1",
+    "huffyuv",
+    "ffvhuff",
+    "utvideo",
+    "magicyuv",
+    "rawvideo",
+    "v210",
+    "qtrle",
+    "png",
+)
+_OWN_ENCODERS = ("mpeg2video", "mpeg4", "dnxhd", "cfhd", *IMAGE_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is to be encoded, and where it goes."""
+
+    look: Look
+    container: Container
+    rate: Fraction
+    quality: Quality = field(default_factory=Quality)
+    source_codec: str = ""  # to follow
+    source_profile: str | None = None
+    uneven_tick: Fraction | None = None  # the source's own tick, if the output's rate varies
+    b_frames: bool = True
+    nvenc: bool = False  # whether to try it first
+
+    @property
+    def followers(self) -> list[str]:
+        """The encoders that follow the source's codec, where that plays well in the container."""
+        codec, follows = self.source_codec, self.container.follows
+        if follows is not None and codec not in follows:
+            return []
+        if codec == "h264" and self.look.layout.colours == "rgb":
+            return ["libx264rgb"]
+        if codec in _LOSSLESS_SOURCES:
+            return [codec, "ffv1"] if follows is None else [codec]
+        return [codec] if codec in _OWN_ENCODERS else [ENCODERS[codec]] if codec in ENCODERS else []

@@ -86,7 +86,8 @@ def test_hdr10_metadata_is_kept(tmp_path, name):
     assert numbers[0] / numbers[1] == pytest.approx(0.68, abs=1e-4)
     assert numbers[18] / numbers[19] == 1000
     assert struct.unpack("2I", bytes(frame.side_data["CONTENT_LIGHT_LEVEL"])) == (1000, 400)
-    assert "HDR10" in " ".join(convert(source, "out.y4m").notes)
+    notes = " ".join(convert(source, "out.y4m").notes)
+    assert "HDR10" in notes and "colour tags" in notes
 
 
 def test_stereo_layout_is_kept_or_named(tmp_path):

@@ -22,9 +22,7 @@ def upsample(
     context: typer.Context,
     inputs: Annotated[
         list[str],
-        Argument(
-            metavar="INPUT...", help="Videos, folders of videos or of images, or - for a pipe."
-        ),
+        Argument(metavar="INPUT", help="Videos, folders of videos or of images, or - for a pipe."),
     ],
     output: Annotated[
         str | None,

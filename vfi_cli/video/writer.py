@@ -22,6 +22,7 @@ from vfi_cli.video.encoder import Encoder, Encoding, to_ticks
 from vfi_cli.video.inputs import STDIO
 from vfi_cli.video.look import DYNAMIC_EXTRAS, HDR10, Look
 from vfi_cli.video.opening import open_input
+from vfi_cli.video.pixels import UNSPECIFIED
 from vfi_cli.video.request import Request
 from vfi_cli.video.settings import CARRY_HDR10
 from vfi_cli.video.source import Source
@@ -29,6 +30,7 @@ from vfi_cli.video.tracks import Tracks
 
 _TRIAL_SECONDS = 2
 _INTERLEAVE_MICROSECONDS = 500_000  # or a silent subtitle track holds back 10 s of video
+_CARRY_COLOUR_TAGS = ("h264", "hevc", "av1", "mpeg2video", "prores", "mjpeg")
 _CARRY_PIXEL_SHAPE = ("h264", "hevc", "mpeg2video", "mpeg4", "png", "tiff", "dpx", "exr", "mjpeg")
 
 
@@ -119,11 +121,7 @@ class Writer:
             extras = self._add_video(output, extras)
         for extra in sorted(extras):
             self._note(f"The {extra} cannot be kept.")
-        roomy = container.is_roomy or container is Y4M
-        carried = roomy or self._codec in _CARRY_PIXEL_SHAPE
-        if self._encoding.pixel_shape != 1 and not carried:
-            shape = str(self._encoding.pixel_shape).replace("/", ":")
-            self._note(f"{container.name} cannot keep the pixel shape of {shape}.")
+        self._name_lost_properties()
         if self._input and source.has_other_streams:
             self._tracks = Tracks(
                 source, self._input, self._output, container, self._stretch, self._note
@@ -131,6 +129,22 @@ class Writer:
         if self._output:
             self._add_tags(self._output)
             self._output.start_encoding()
+
+    def _name_lost_properties(self) -> None:
+        container, encoding = self._container, self._encoding
+        if container.is_roomy:
+            return
+        if (
+            encoding.pixel_shape != 1
+            and container is not Y4M
+            and self._codec not in _CARRY_PIXEL_SHAPE
+        ):
+            shape = f"{encoding.pixel_shape.numerator}:{encoding.pixel_shape.denominator}"
+            self._note(f"{container.name} cannot keep the pixel shape of {shape}.")
+        tagged = set(encoding.colour_tags[:3]) != {UNSPECIFIED}
+        tagged |= encoding.layout.full_range and container is not Y4M
+        if tagged and encoding.layout.colours == "yuv" and self._codec not in _CARRY_COLOUR_TAGS:
+            self._note(f"{container.name} cannot keep the colour tags of {self._codec}.")
 
     def _file(self) -> str | patches.Y4mFile:
         piped = self._path == STDIO

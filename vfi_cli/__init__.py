@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from vfi_cli.api import upsample
     from vfi_cli.interpolator import Interpolator
 
+__version__ = "0.1.0"
 __all__ = ["Interpolator", "VfiError", "upsample"]
 
 # Imported on first use, so that `vfi --help` needs no torch and training needs no PyAV.

@@ -1,33 +1,79 @@
 """The pyramid model's own losses."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from vfi_cli.models.base import Prediction
-from vfi_cli.models.pyramid.network import PyramidPrediction
+from vfi_cli.models.pyramid import cells
+from vfi_cli.models.pyramid.network import Level, PyramidPrediction
+from vfi_cli.models.warp import resize
 from vfi_cli.training.batch import Batch
 
 
 def length(vectors: Tensor) -> Tensor:
     """Along axis 1, and smooth at zero."""
-    return (vectors.square().sum(1) + 1e-4).sqrt()
+    return (vectors.square().sum(1, keepdim=True) + 1e-4).sqrt()
+
+
+def by_cell(samples: Tensor, zoom: int) -> Tensor:
+    """Gather the samples inside each cell of a coarser grid: (N, C, zoom * zoom, h, w)."""
+    padded = functional.pad(samples, (0, -samples.shape[-1] % zoom, 0, -samples.shape[-2] % zoom))
+    return functional.pixel_unshuffle(padded, zoom).unflatten(1, (-1, zoom * zoom))
+
+
+def importance(truth: Tensor, error: Tensor) -> Tensor:
+    """A weight for each sample of motion, or a lost ball would be a rounding error.
+
+    It is greater where the frame came out wrong, and for what moves unlike its surroundings.
+    """
+    around = resize(cells.box(functional.avg_pool2d(truth, 4)), truth.shape[-2:])
+    apart = (length(truth - around) / 8).clamp(max=2)
+    weight = (functional.avg_pool2d(error, 4) + 0.015) * (1 + apart)
+    return weight / weight.mean()
+
+
+def level_error(level: Level, truth: Tensor, t: Tensor) -> Tensor:
+    """How far the frame that a level would make is from the true one's descriptors."""
+    places = cells.reach(level.motion[:, :, None], t)
+    left, right = cells.sample(level.descriptors, places)[:, :, 0].chunk(2)
+    made = torch.lerp(right, left, torch.sigmoid(level.lead - t.logit()))
+    return (made - truth[..., 1::2, 1::2]).abs().sum(1).mean()
+
+
+def motion_errors(level: Level, truth: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """A level's miss, and its surprise at the best candidates, given motion on the finest grid."""
+    zoom = 2 ** round(math.log2(truth.shape[-1] / level.motion.shape[-1]))
+    wanted, shares = by_cell(truth / (2 * zoom), zoom), by_cell(weight, zoom)
+    miss = length(level.motion[:, :, None] - wanted).log1p()
+    # Unlike the miss, this still teaches where the right candidate has almost no weight yet.
+    distances = length(level.options[:, :, :, None] - wanted[:, :, None])[:, 0]
+    nearness = (distances.amin(1, keepdim=True) - distances).clamp_(min=-8).exp_()
+    chance = (level.scores.softmax(1)[:, :, None] * nearness).sum(1, keepdim=True)
+    return (miss * shares).mean(), -(chance.log() * shares).mean()
 
 
 def pyramid_losses(prediction: Prediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """The error of the frame and, where the flow is known, of each level's motion and choice."""
+    """The error of each level's picture and, where the flow is known, of its motion and choice."""
     assert isinstance(prediction, PyramidPrediction) and prediction.flows is not None
-    losses = {"frame": ((frame - batch.middle).square() + 1e-5).sqrt().mean()}
+    truths = {truth.shape[2:]: truth for truth in cells.descriptor_pyramid(batch.middle)}
+    errors = [
+        level_error(level, truths[level.descriptors.shape[2:]], batch.t)
+        for level in prediction.levels
+    ]
+    terms = {"coarse": torch.stack(errors).mean()}
     if batch.flows is None:
-        return losses
-    truth = functional.avg_pool2d(batch.flows[:, 2:] - batch.flows[:, :2], 2)
-    motion = prediction.flows[:, 2:] - prediction.flows[:, :2]
-    errors, choices = [length(motion - truth).log1p().mean()], []
-    for level in reversed(prediction.levels):
-        truth = functional.avg_pool2d(truth, 2, ceil_mode=True) / 2
-        errors.append(length(level.motion - truth).log1p().mean())
-        # Unlike the error, this still teaches where the right candidate has almost no weight yet.
-        misses = length(level.options - truth[:, :, None])
-        nearness = -(misses - misses.amin(1, keepdim=True)).clamp(max=8)
-        choices.append(-(level.scores.log_softmax(1) + nearness).logsumexp(1).mean())
-    return losses | {"flow": torch.stack(errors).mean(), "choice": torch.stack(choices).mean()}
+        return terms
+    # Sampled, not averaged: at an edge, the mean of two motions is right for neither.
+    truth = (batch.flows[:, 2:] - batch.flows[:, :2])[..., 2::4, 2::4]
+    weight = importance(truth, (frame.detach() - batch.middle).abs().mean(1, keepdim=True))
+    motion = (prediction.flows[:, 2:] - prediction.flows[:, :2])[..., 1::2, 1::2]
+    last = (length(motion - truth).log1p() * weight).mean()
+    each = [motion_errors(level, truth, weight) for level in prediction.levels]
+    misses, choices = zip(*each, strict=True)
+    return terms | {
+        "flow": torch.stack([last, *misses]).mean(),
+        "choice": torch.stack(choices).mean(),
+    }

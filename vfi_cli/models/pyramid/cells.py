@@ -62,10 +62,10 @@ def reach(motions: Tensor, t: Tensor) -> Tensor:
     return torch.stack([x, y], 2).flatten(0, 1)
 
 
-def sample(corners: Tensor, places: Tensor) -> Tensor:
-    """Values given at pixel corners, at places from `reach`: (2N, C, K, h, w)."""
-    grid = places.flatten(2, 3).permute(0, 2, 3, 1)
-    found = functional.grid_sample(corners, grid, padding_mode="border", align_corners=True)
+def sample(values: Tensor, places: Tensor) -> Tensor:
+    """Values given for each cell or each pixel corner, at places from `reach`: (2N, C, K, h, w)."""
+    grid, at_corners = places.flatten(2, 3).permute(0, 2, 3, 1), values.shape[-1] > places.shape[-1]
+    found = functional.grid_sample(values, grid, padding_mode="border", align_corners=at_corners)
     return found.unflatten(2, places.shape[2:4])
 
 
@@ -76,6 +76,6 @@ def box(x: Tensor) -> Tensor:
     return (x[..., :-2] + x[..., 1:-1]).add_(x[..., 2:]).mul_(1 / 9)
 
 
-def double(x: Tensor, size: tuple[int, int]) -> Tensor:
+def double(x: Tensor, size: tuple[int, int], mode: str = "bilinear") -> Tensor:
     """Values on the next finer grid, which may be a cell short of twice the size."""
-    return functional.interpolate(x, scale_factor=2.0, mode="bilinear")[..., : size[0], : size[1]]
+    return functional.interpolate(x, scale_factor=2.0, mode=mode)[..., : size[0], : size[1]]

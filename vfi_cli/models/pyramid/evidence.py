@@ -11,11 +11,11 @@ from torch.nn import functional
 
 from vfi_cli.models.pyramid.cells import COLOURS, box, double
 
-NUDGES = (  # in pixels
-    *((0, 0), (0.75, 0), (-0.75, 0), (0, 0.75), (0, -0.75)),
-    *((1.25, 1.25), (1.25, -1.25), (-1.25, 1.25), (-1.25, -1.25)),
+NUDGES = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))  # in pixels
+NEIGHBOURS = (  # in cells
+    *((0, 0), (2, 0), (-2, 0), (0, 2), (0, -2), (3, 3), (3, -3), (-3, 3), (-3, -3)),
+    *((7, 0), (-7, 0), (0, 7), (0, -7)),
 )
-NEIGHBOURS = ((2, 0), (-2, 0), (0, 2), (0, -2), (4, 4), (4, -4), (-4, 4), (-4, -4))  # in cells
 CANDIDATES = len(NUDGES) + len(NEIGHBOURS) + 3  # and no motion, and the two from `search`
 
 
@@ -72,21 +72,25 @@ def search(pair: Tensor, t: Tensor, radius: float) -> tuple[Tensor, Tensor]:
     return torch.stack([local, double(broad, (height, width))], 2), merit
 
 
-def candidates(motion: Tensor, changes: Tensor) -> Tensor:
-    """Motions worth trying at each cell, (N, 2, CANDIDATES, h, w). The first is the present one."""
+def candidates(motion: Tensor, unblended: Tensor, changes: Tensor) -> Tensor:
+    """Motions worth trying at each cell, (N, 2, CANDIDATES, h, w). The first is the present one.
+
+    Neighbours lend their `unblended` motion: at an edge, a blend of two motions is neither.
+    """
     height, width = motion.shape[-2:]
     span = max(map(max, NEIGHBOURS))
-    padded = functional.pad(motion, (span,) * 4, "replicate")[:, :, None]
+    padded = functional.pad(unblended, (span,) * 4, "replicate")[:, :, None]
     around = [padded[..., span + y :, span + x :][..., :height, :width] for x, y in NEIGHBOURS]
     here = motion[:, :, None]
     nudged = here + constant(NUDGES, motion.device).T[..., None, None]
     return torch.cat([nudged, *around, torch.zeros_like(here), here + changes], 2)
 
 
-def visibility(places: Tensor) -> Tensor:
-    """Signs that a cell is hidden in either frame, (N, 4, h, w), from places (2N, 2, h, w).
+def claims(places: Tensor, mismatch: Tensor) -> Tensor:
+    """How many cells lead to each spot of the two frames, (2N, 2, h, w), from places (2N, 2, h, w).
 
-    For each frame: how many cells lead to the same spot, and whether it is outside the picture.
+    The second channel counts only cells with a small mismatch (N, 1, h, w). A spot that two cells
+    claim is hidden from one of them, and one that no good match claims is yet to be explained.
     """
     count, _, height, width = places.shape
     x = (places[:, 0] * (width / 2) + (width + 1) / 2).clamp_(0, width + 1 - 1e-3)
@@ -94,14 +98,24 @@ def visibility(places: Tensor) -> Tensor:
     left, top, pitch = x.floor(), y.floor(), width + 2
     right_share, low_share = x - left, y - top
     across = torch.stack([1 - right_share, right_share], 1)
-    weights = (torch.stack([1 - low_share, low_share], 1)[:, :, None] * across[:, None]).flatten(1)
+    shares = (torch.stack([1 - low_share, low_share], 1)[:, :, None] * across[:, None]).flatten(
+        1, 2
+    )
+    quality = (mismatch * -12).exp_().repeat(2, 1, 1, 1)
     corners = constant((0, 1, pitch, pitch + 1), places.device)[:, None, None]
     index = (left.add_(top, alpha=pitch)[:, None] + corners).long().flatten(1)
-    claims = places.new_zeros(count, (height + 2) * pitch).scatter_add_(1, index, weights)
-    crowding = claims.gather(1, index).mul_(weights).view(count, 4, height, width).sum(1)
-    beyond = torch.maximum((places[:, 0].abs() - 1) * width, (places[:, 1].abs() - 1) * height)
-    signs = torch.stack([squash(crowding - 1, 0.5), (beyond / 2 + 0.5).clamp_(0, 1)], 1)
-    return torch.cat(signs.chunk(2), 1)
+    totals = [
+        places.new_zeros(count, (height + 2) * pitch).scatter_add_(1, index, weights.flatten(1))
+        for weights in (shares, shares * quality)
+    ]
+    return torch.stack(totals, 1).unflatten(2, (height + 2, pitch))[..., 1:-1, 1:-1]
+
+
+def outside(places: Tensor) -> Tensor:
+    """Whether places (2N, 2, h, w) lie beyond the picture's edge, (2N, 1, h, w) from 0 to 1."""
+    height, width = places.shape[-2:]
+    beyond = torch.maximum((places[:, :1].abs() - 1) * width, (places[:, 1:].abs() - 1) * height)
+    return (beyond / 2 + 0.5).clamp_(0, 1)
 
 
 def gradient_step(mean: Tensor, difference: Tensor) -> Tensor:

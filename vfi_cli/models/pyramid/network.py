@@ -15,13 +15,22 @@ from vfi_cli.models.warp import agreement, backward_warp, luma, resize
 MEMORY = 16  # channels that a level hands to the next
 SEARCH_RADIUS_CELLS = 4.3
 LAST_SEARCH_RADIUS_CELLS = 1.5  # the finest level has three quarters of all cells
-MATCH_CHANNELS = 2 * cells.CHANNELS + 4 + 1
+TRAITS = {  # of a candidate motion, with the weight that each has before training
+    "colour mismatch": 0.2,
+    "slope mismatch": 0.1,
+    "ends already claimed": 0.1,
+    "distance from the present motion": 0.3,
+    "mismatch of the area": 0.8,
+    "claims of the area": 0.3,
+}
+MATCH_CHANNELS = 2 * cells.CHANNELS + 6 + 1
 
 
 @dataclass(frozen=True)
 class PyramidSettings:
     width: int = 64
-    dilations: tuple[int, ...] = (1, 2, 1, 1)  # one 3x3 convolution for each
+    dilations: tuple[int, ...] = (1, 2, 3, 1)  # one 3x3 convolution for each
+    coarse_passes: int = 2  # over each level but the finest
     polish_width: int = 48
     polish_dilations: tuple[int, ...] = (1, 1, 1)
 
@@ -33,6 +42,12 @@ class Level(NamedTuple):
     memory: Tensor  # (N, MEMORY, h, w)
     options: Tensor  # (N, 2, CANDIDATES, h, w)
     scores: Tensor  # (N, CANDIDATES, h, w): the options' logits
+    descriptors: Tensor  # (2N, 5, 2h + 1, 2w + 1): of the first frames and then the second
+
+    @property
+    def lead(self) -> Tensor:
+        """How much more the first frame is to be trusted than the second, as a logit."""
+        return 2 * self.memory[:, :1].float()
 
 
 @dataclass
@@ -61,46 +76,81 @@ class Trunk(nn.Module):
         return self.head(functional.relu(x))
 
 
-def match(descriptors: Tensor, motion: Tensor, t: Tensor) -> tuple[Tensor, list[Tensor]]:
+class Match:
     """Both frames' descriptors warped to t, and MATCH_CHANNELS that say how well they meet."""
-    places = cells.reach(motion[:, :, None], t)
-    pair = cells.sample(descriptors, places)[:, :, 0]
-    left, right = pair.chunk(2)
-    return pair, [
-        squash(left + right, 0.4) * 2,
-        squash(left - right, 0.04),
-        evidence.visibility(places[:, :, 0]),
-        (2 * t - 1).expand_as(left[:, :1]),
-    ]
+
+    def __init__(self, descriptors: Tensor, motion: Tensor, t: Tensor) -> None:
+        places = cells.reach(motion[:, :, None], t)
+        self.pair = cells.sample(descriptors, places)[:, :, 0]
+        left, right = self.pair.chunk(2)
+        difference = left - right
+        self.claims = evidence.claims(places[:, :, 0], difference.abs().sum(1, keepdim=True))
+        self.measurements = [
+            squash(left + right, 0.4) * 2,
+            squash(difference, 0.04),
+            *squash(cells.sample(self.claims, places)[:, :, 0] - 1, 0.5).chunk(2),
+            *evidence.outside(places[:, :, 0]).chunk(2),
+            (2 * t - 1).expand_as(left[:, :1]),
+        ]
+
+
+def inherit(
+    level: Level | None, count: int, descriptors: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The last pass's motion on the descriptors' grid, smooth and unblended, and its memory."""
+    size = cells.grid_size(descriptors)
+    if level is None:
+        still = descriptors.new_zeros(count, 2, *size)
+        return still, still, None
+    motion = level.motion
+    if motion.shape[-2:] == size:
+        return motion, motion, level.memory
+    smooth, unblended = (cells.double(2 * motion, size, mode) for mode in ("bilinear", "nearest"))
+    return smooth, unblended, cells.double(level.memory, size)
+
+
+def appraise(match: Match, descriptors: Tensor, options: Tensor, t: Tensor) -> list[Tensor]:
+    """TRAITS of every option, each (N, CANDIDATES, h, w), and each the better for being low."""
+    places = cells.reach(options, t)
+    left, right = cells.sample(descriptors, places).chunk(2)
+    mismatch = left.sub_(right).abs_()
+    colour, slope = mismatch[:, : cells.COLOURS].sum(1), mismatch[:, cells.COLOURS :].sum(1)
+    taken = torch.maximum(*cells.sample(match.claims[:, 1:], places)[:, 0].chunk(2))
+    taken = taken.clamp_(max=1.25).sub_(0.6).mul_(2)
+    leap = squash((options - options[:, :, :1]).abs_().sum(1), 3)
+    area = level_of(cells.box(colour + slope))
+    return [level_of(colour), level_of(slope), taken, leap, area, cells.box(taken)]
 
 
 class Chooser(nn.Module):
-    """Weighs candidate motions by how well each matches. One serves every level."""
+    """Weighs candidate motions by their traits. One serves every level."""
 
     def __init__(self, settings: PyramidSettings) -> None:
         super().__init__()
-        inputs = MATCH_CHANNELS + 2 * CANDIDATES + 2 * (CANDIDATES - len(NUDGES)) + 1
-        self.trunk = Trunk(inputs, settings.width, settings.dilations, MEMORY + 2 + CANDIDATES)
+        inputs = MATCH_CHANNELS + 4 * CANDIDATES + 2 * (CANDIDATES - len(NUDGES)) + 1
+        outputs = MEMORY + 2 + len(TRAITS) + CANDIDATES
+        self.trunk = Trunk(inputs, settings.width, settings.dilations, outputs)
 
-    def forward(
-        self, descriptors: Tensor, t: Tensor, motion: Tensor, memory: Tensor | None, radius: float
-    ) -> Level:
+    def forward(self, descriptors: Tensor, t: Tensor, before: Level | None, radius: float) -> Level:
+        motion, unblended, memory = inherit(before, len(t), descriptors)
         with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
-            pair, measurements = match(descriptors, motion, t)
-            changes, merit = evidence.search(pair, t, radius)
-            options = evidence.candidates(motion, changes)
-            left, right = cells.sample(descriptors, cells.reach(options, t)).chunk(2)
-            mismatch = left.sub_(right).abs_()
-            colour, slope = mismatch[:, : cells.COLOURS].sum(1), mismatch[:, cells.COLOURS :].sum(1)
-            leaps = options[:, :, len(NUDGES) :] - motion[:, :, None]
-            measurements += [level_of(colour), level_of(slope), level_of(merit)]
-            measurements.append(squash(leaps, 2).flatten(1, 2))
-            fit = level_of(cells.box(colour.add_(slope)))
-        outputs = self.trunk(measurements, memory)
+            match = Match(descriptors, motion, t)
+            changes, merit = evidence.search(match.pair, t, radius)
+        options = evidence.candidates(motion, unblended, changes)
+        with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
+            traits = appraise(match, descriptors, options, t)
+            leaps = squash(options[:, :, len(NUDGES) :] - motion[:, :, None], 2).flatten(1, 2)
+        outputs = self.trunk([*match.measurements, *traits[:4], leaps, level_of(merit)], memory)
         decision = outputs[:, MEMORY:].float().contiguous()
-        scores = 4 * (decision[:, 2:] - fit)
+        change, emphases, scores = decision.split([2, len(TRAITS), CANDIDATES], 1)
+        # The network says how much each trait matters here, which serves for all options alike.
+        for trait, usual, emphasis in zip(
+            traits, TRAITS.values(), emphases.split(1, 1), strict=True
+        ):
+            scores = torch.addcmul(scores, trait, emphasis + usual, value=-1)
+        scores = 4 * scores
         chosen = (options * scores.softmax(1)[:, None]).sum(2)
-        return Level(chosen + decision[:, :2], outputs[:, :MEMORY], options, scores)
+        return Level(chosen + change, outputs[:, :MEMORY], options.detach(), scores, descriptors)
 
 
 class Polisher(nn.Module):
@@ -109,15 +159,16 @@ class Polisher(nn.Module):
     def __init__(self, settings: PyramidSettings) -> None:
         super().__init__()
         inputs = MATCH_CHANNELS + 3 * 16 + 10 + 2 + 2
-        self.trunk = Trunk(inputs, settings.polish_width, settings.polish_dilations, 4 * 5 + 16)
+        self.trunk = Trunk(inputs, settings.polish_width, settings.polish_dilations, 4 * 6)
 
     def forward(
         self, lumas: Tensor, descriptors: Tensor, t: Tensor, level: Level
     ) -> PyramidPrediction:
         height, width = lumas.shape[-2:]
-        motion = cells.double(2 * level.motion, (height // 2, width // 2))
+        half = (height // 2, width // 2)
+        motion = cells.double(2 * level.motion, half)
         with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
-            _, measurements = match(descriptors, level.motion, t)
+            measurements = Match(descriptors, level.motion, t).measurements
             full = resize(motion, (height, width))
             flows = torch.cat([-t * full, (1 - t) * full])
             left, right = backward_warp(lumas, flows).chunk(2)
@@ -133,12 +184,12 @@ class Polisher(nn.Module):
                 squash(level.motion, 0.5),
             ]
         outputs = self.trunk(measurements, level.memory).float().contiguous()
-        change, shift, still = functional.pixel_shuffle(outputs[:, :20], 2).split(2, 1)
-        lead = functional.pixel_shuffle(outputs[:, 20:], 4)
+        change, shift, lead, still = functional.pixel_shuffle(outputs, 2).split([2, 2, 1, 1], 1)
+        lead = lead + cells.double(level.lead.contiguous(), half)
         motion, shift = motion + change, shift * (2 * t * (1 - t))
         return PyramidPrediction(
             flows=torch.cat([shift - t * motion, shift + (1 - t) * motion], 1),
-            mask=torch.sigmoid(2 * lead - t.logit()),
+            mask=torch.sigmoid(lead - t.logit()),
             still=torch.sigmoid(4 * still - 2),
         )
 
@@ -159,15 +210,10 @@ class Pyramid(Network):
         lumas, *pyramid = (torch.cat(pair) for pair in zip(first, second, strict=True))
         levels: list[Level] = []
         for descriptors in reversed(pyramid):
-            size = cells.grid_size(descriptors)
-            if levels:
-                motion = cells.double(2 * levels[-1].motion.detach(), size)
-                memory = cells.double(levels[-1].memory, size)
-            else:
-                motion, memory = t.new_zeros(len(t), 2, *size), None
             last = descriptors is pyramid[0]
             radius = LAST_SEARCH_RADIUS_CELLS if last else SEARCH_RADIUS_CELLS
-            levels.append(self.chooser(descriptors, t, motion, memory, radius))
+            for _ in range(1 if last else self.settings.coarse_passes):
+                levels.append(self.chooser(descriptors, t, levels[-1] if levels else None, radius))
         prediction = self.polisher(lumas, pyramid[0], t, levels[-1])
         prediction.levels = levels
         return prediction

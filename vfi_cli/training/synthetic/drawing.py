@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-SHAPE_SIDE = 192
+SHAPE_SIDE = 240
 TEXTURE_SIDE = 256
 SOLID, INK = (255, 0, 0), (255, 255, 0)  # a shape's channels: opacity, ink and a spare
 Colour = tuple[int, ...]
@@ -18,7 +18,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def point(rng: Generator, side: int = SHAPE_SIDE) -> np.ndarray:
-    return rng.uniform(0.12, 0.88, 2) * side
+    return rng.uniform(0.1, 0.9, 2) * side
 
 
 def blob(
@@ -42,18 +42,20 @@ def blob(
 def bodies(canvas: np.ndarray, rng: Generator) -> None:
     ink = INK if rng.random() < 0.15 else None
     for _ in range(rng.integers(1, 4)):
-        blob(canvas, rng, log_uniform(rng, 12, 55), SOLID, ink)
+        blob(canvas, rng, log_uniform(rng, 12, 65), SOLID, ink)
+    if rng.random() < 0.5:
+        limbs(canvas, rng)
 
 
 def balls(canvas: np.ndarray, rng: Generator) -> None:
-    for _ in range(rng.integers(1, 7)):
+    for _ in range(rng.integers(2, 10)):
         blob(canvas, rng, log_uniform(rng, 3, 12), SOLID, None)
 
 
 def limbs(canvas: np.ndarray, rng: Generator) -> None:
     for _ in range(rng.integers(1, 4)):
         joints = point(rng) + rng.normal(0, 30, (rng.integers(2, 5), 2)).cumsum(0)
-        thickness = round(log_uniform(rng, 1.5, 22))
+        thickness = round(log_uniform(rng, 2, 28))
         cv2.polylines(canvas, [joints.astype(np.int32)], False, SOLID, thickness, cv2.LINE_AA)
 
 

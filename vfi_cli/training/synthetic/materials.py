@@ -16,8 +16,8 @@ from vfi_cli.training.synthetic.dice import Dice
 STILL_SIDE = 768  # larger stills are reduced until their shorter side is about this
 MAX_STILLS = 2000  # more are thinned evenly, which bounds the memory at a few GB
 DRAWN_TEXTURES = 64
-SHAPES_A_KIND = 48
-KINDS = (*[drawing.bodies] * 7, *[drawing.limbs] * 4, *[drawing.balls] * 4, drawing.bars)
+SHAPES_A_KIND = 100
+KINDS = (*[drawing.bodies] * 10, *[drawing.limbs] * 4, *[drawing.balls] * 4, drawing.bars)
 
 
 def read_still(path: Path) -> np.ndarray:
@@ -81,6 +81,6 @@ class Materials:
                 squares.append(functional.avg_pool2d(cut(picture, 2 * side, *place), 2))
             else:
                 squares.append(cut(picture, side, *place))
-        contrast = dice.uniform(0.4, 1.4, 1, 1, 1).clamp(max=1) * dice.uniform(0.85, 1, 3, 1, 1)
+        contrast = dice.uniform(0.15, 1.5, 1, 1, 1).clamp(max=1) * dice.uniform(0.85, 1, 3, 1, 1)
         lift = (1 - contrast) * dice.uniform(0, 1, 1, 1, 1) ** 2
         return torch.addcmul(lift, torch.stack(squares), contrast / 255)

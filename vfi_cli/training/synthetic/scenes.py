@@ -66,7 +66,7 @@ class Scenes:
         dice, settings = Dice(generator, count, self.device), self.settings
         middle = dice.chance(1 if middle_only else settings.middle_share)
         t = torch.where(middle, 0.5, dice.uniform(0.04, 0.96)).view(-1, 1, 1, 1)
-        shutter = dice.uniform(0, 0.6) * dice.chance(settings.blur_share)
+        shutter = dice.uniform(0, 0.7) * dice.chance(settings.blur_share)
         overlaid = dice.chance(settings.overlay_share)
         camera = self._velocity(dice) * ~dice.chance(settings.tripod_share)[:, None]
 

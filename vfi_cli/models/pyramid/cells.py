@@ -4,6 +4,7 @@ A cell is 2x2 pixels of its level. Motion is one vector a cell, on the new frame
 whole way from the first frame to the second, as (dx, dy) in the level's pixels.
 """
 
+import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,6 +14,7 @@ from vfi_cli.models.warp import luma
 COARSEST_CELLS = 12  # halving stops when the shorter side has no more cells than this
 CHANNELS = 5  # of a descriptor: Y, U and V, then luma's slope across and down
 COLOURS = 3
+REMAP_LIMIT = 32767  # OpenCV's, on rows and columns
 
 
 def halve(image: Tensor) -> Tensor:
@@ -64,9 +66,25 @@ def reach(motions: Tensor, t: Tensor) -> Tensor:
 
 def sample(values: Tensor, places: Tensor) -> Tensor:
     """Values given for each cell or each pixel corner, at places from `reach`: (2N, C, K, h, w)."""
-    grid, at_corners = places.flatten(2, 3).permute(0, 2, 3, 1), values.shape[-1] > places.shape[-1]
-    found = functional.grid_sample(values, grid, padding_mode="border", align_corners=at_corners)
+    grid, at_corners = places.flatten(2, 3), values.shape[-1] > places.shape[-1]
+    quick = values.is_cpu and values.shape[1] in (1, 4) and max(grid.shape) < REMAP_LIMIT
+    if quick and not grid.requires_grad:
+        found = _remap(values, grid, at_corners)
+    else:
+        grid = grid.permute(0, 2, 3, 1)
+        found = functional.grid_sample(values, grid, "bilinear", "border", at_corners)
     return found.unflatten(2, places.shape[2:4])
+
+
+def _remap(values: Tensor, grid: Tensor, at_corners: bool) -> Tensor:
+    """What `grid_sample` gives. On a CPU, OpenCV does four channels in a fifth of its time."""
+    last = torch.tensor([values.shape[-1] - 1, values.shape[-2] - 1]).view(2, 1, 1)
+    maps = (grid * ((last + (not at_corners)) / 2)).add_(last / 2).numpy()
+    found = values.new_empty(len(values), *grid.shape[2:], values.shape[1])
+    images = values.permute(0, 2, 3, 1).contiguous().numpy()
+    for image, (x, y), target in zip(images, maps, found.numpy(), strict=True):
+        cv2.remap(image, x, y, cv2.INTER_LINEAR, target, cv2.BORDER_REPLICATE)
+    return found.permute(0, 3, 1, 2)
 
 
 def box(x: Tensor) -> Tensor:

@@ -68,7 +68,11 @@ class Trunk(nn.Module):
             nn.init.normal_(parameter, std=0.004)
 
     def forward(self, measurements: list[Tensor], memory: Tensor | None) -> Tensor:
-        x = self.enter(torch.cat(measurements, 1).contiguous(memory_format=torch.channels_last))
+        # As a matrix product, the first convolution also turns the planes channels-last for free.
+        planes = torch.cat(measurements, 1)
+        weight = self.enter.weight.flatten(1).T.expand(len(planes), -1, -1)
+        x = torch.bmm(planes.flatten(2).mT, weight).add_(self.enter.bias)
+        x = x.unflatten(1, planes.shape[2:]).permute(0, 3, 1, 2)
         if memory is not None:
             x = x + self.recall(memory)
         for layer in self.layers:
@@ -112,9 +116,9 @@ def inherit(
 def appraise(match: Match, descriptors: Tensor, options: Tensor, t: Tensor) -> list[Tensor]:
     """TRAITS of every option, each (N, CANDIDATES, h, w), and each the better for being low."""
     places = cells.reach(options, t)
-    left, right = cells.sample(descriptors, places).chunk(2)
-    mismatch = left.sub_(right).abs_()
-    colour, slope = mismatch[:, : cells.COLOURS].sum(1), mismatch[:, cells.COLOURS :].sum(1)
+    sides = (cells.sample(part, places).chunk(2) for part in descriptors.split(4, 1))
+    y, u, v, across, down = (x for left, right in sides for x in left.sub_(right).abs_().unbind(1))
+    colour, slope = (y + u).add_(v), across + down
     taken = torch.maximum(*cells.sample(match.claims[:, 1:], places)[:, 0].chunk(2))
     taken = taken.clamp_(max=1.25).sub_(0.6).mul_(2)
     leap = squash((options - options[:, :, :1]).abs_().sum(1), 3)

@@ -1,0 +1,218 @@
+import dataclasses
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from stage import centroid, pan, terrain, to_yuv
+
+from vfi_cli import Interpolator, VfiError
+from vfi_cli.bench.metrics import psnr
+from vfi_cli.engine import estimator, kernels
+from vfi_cli.models import MODELS
+from vfi_cli.models.warp import backward_warp, compose
+from vfi_cli.picture import Gap, Layout, Picture
+
+SIZE = (64, 96)
+WORLD = terrain(400, 400)
+
+
+def view(t, size=SIZE):
+    return pan(WORLD, size, (8, 0), t)
+
+
+def tensor(rgb):
+    return torch.from_numpy(rgb).permute(2, 0, 1)[None] / 255
+
+
+def middle(interpolator, first, second):
+    return interpolator.fill([Gap(first, second, [0.5])])[0][0]
+
+
+@pytest.fixture(scope="module")
+def default():
+    return Interpolator(device="cpu")
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def every_model(request):
+    return Interpolator(request.param, device="cpu", precision="fp32")
+
+
+@pytest.mark.parametrize("mode", ["direct", "recursive"])
+def test_frames_land_at_their_times(mode):
+    times = [0.75, 0, 0.25, 1, 0.5, 0.375]
+    made = Interpolator(mode=mode, device="cpu").between(view(0), view(1), times)
+    assert min(psnr(frame, view(t)) for frame, t in zip(made, times, strict=True)) > 35
+    assert np.array_equal(made[1], view(0)) and np.array_equal(made[3], view(1))
+
+
+def test_recursion_takes_the_nearest_sixteenth():
+    black, white = np.zeros((8, 8, 3), np.uint8), np.full((8, 8, 3), 160, np.uint8)
+    made = Interpolator("blend", mode="recursive").between(black, white, [0.01, 0.3, 0.45, 0.99])
+    assert [frame[0, 0, 0] for frame in made] == [0, 50, 70, 160]
+
+
+def test_planes_and_rgb_give_the_same_picture(every_model):
+    (rgb,) = every_model.between(view(0), view(1), [0.5])
+    made = middle(every_model, to_yuv(view(0), 16), to_yuv(view(1), 16))
+    for plane, expected in zip(made.planes, to_yuv(rgb, 16).planes, strict=True):
+        assert np.abs(plane / 256 - expected / 256).mean() < 0.3
+
+
+def test_new_frames_keep_their_neighbours_level(every_model):
+    first, truth, second = (to_yuv(view(t), 10, (2, 2)) for t in (0, 0.125, 0.25))
+    for plane, true in zip(middle(every_model, first, second).planes, truth.planes, strict=True):
+        assert plane.mean() / 4 == pytest.approx(true.mean() / 4, abs=0.3)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 3), (17, 33)])
+def test_any_size_works(every_model, size):
+    first, second = (to_yuv(view(t, size), step=(2, 2)) for t in (0, 0.25))
+    made = middle(every_model, first, second)
+    assert [(p.shape, p.dtype) for p in made.planes] == [(p.shape, p.dtype) for p in first.planes]
+    assert made.planes[0].mean() == pytest.approx(first.planes[0].mean(), abs=15)
+
+
+def test_a_still_picture_is_untouched(every_model):
+    assert np.array_equal(every_model.between(view(0), view(0), [0.3])[0], view(0))
+    assert torch.equal(every_model.between(tensor(view(0)), tensor(view(0)))[0], tensor(view(0)))
+
+
+@pytest.mark.parametrize(("bits", "step"), [(8, (2, 2)), (10, (2, 1)), (12, (4, 1))])
+def test_subsampled_chroma_moves_with_luma(default, bits, step):
+    first, truth, second = (to_yuv(view(t), bits, step) for t in (0, 0.5, 1))
+    made = middle(default, first, second)
+    for plane, true, unmoved in zip(made.planes, truth.planes, first.planes, strict=True):
+        assert (
+            np.abs(plane - true.astype(int)).mean() < np.abs(unmoved - true.astype(int)).mean() / 4
+        )
+
+
+def test_grey_keeps_its_depth(default):
+    layout = Layout("grey", 16, full_range=True)
+    first, truth, second = (view(t)[..., 1].astype("u2") * 200 + 77 for t in (0, 0.5, 1))
+    (made,) = middle(default, Picture((first,), layout), Picture((second,), layout)).planes
+    assert made.dtype == np.uint16 and np.abs(made - truth.astype(int)).mean() < 200
+    assert len(np.unique(made)) > 256
+
+
+@pytest.mark.parametrize("model", ["pyramid", "fi-msagan"])
+def test_alpha_moves_with_the_picture(model):
+    def disc(t):
+        alpha = cv2.circle(np.zeros(SIZE), (40 + round(8 * t), 30), 16, 1, -1)
+        return to_yuv(view(1 - t) // 3, alpha=alpha)
+
+    alpha = middle(Interpolator(model, device="cpu"), disc(0), disc(1)).planes[3].astype("f4")
+    assert centroid(alpha) == pytest.approx((44, 30), abs=0.7)
+    assert np.abs(alpha - disc(0.5).planes[3]).mean() < 5  # a cross-fade gives 10
+
+
+def test_tensors_keep_their_type_and_batch(default):
+    first, second = (torch.cat([tensor(view(t)), tensor(view(1 - t))]).double() for t in (0, 1))
+    (made,) = default.between(first, second, [0.25])
+    truth = torch.cat([tensor(view(0.25)), tensor(view(0.75))])
+    assert made.dtype == torch.float64 and (made - truth).abs().mean() < 0.01
+    made += 1  # it is an ordinary tensor, the caller's own
+
+
+def test_a_refilled_buffer_is_not_mistaken_for_the_last_frame(default):
+    buffer = view(1)
+    default.between(view(0), buffer)
+    buffer[:] = view(0)
+    assert psnr(default.between(buffer, view(1))[0], view(0.5)) > 35
+
+
+def test_rendering_is_what_training_optimises(every_model):
+    first, second = tensor(view(0)), tensor(view(1))
+    with torch.no_grad():
+        prediction = every_model.network(first, second, torch.full((1, 1, 1, 1), 0.5))
+    trained = compose(first, second, prediction).clamp(0, 1)
+    assert (every_model.between(first, second)[0] - trained).abs().mean() < 1 / 255
+
+
+def test_opencv_warps_as_torch_does():
+    image = tensor(view(0))
+    flow = 5 * torch.randn(1, 2, *SIZE, generator=torch.Generator().manual_seed(0))
+    difference = kernels.warp_bicubic(image, flow) - backward_warp(image, flow, "bicubic")
+    assert difference.abs().max() < 1 / 255
+
+
+def test_batching_and_precision_change_only_rounding(default):
+    pictures = [to_yuv(view(t), step=(2, 2)) for t in (0, 0.5, 1)]
+    gaps = [
+        Gap(*pictures[:2], [0.25, 0.5]),
+        Gap(pictures[1], pictures[1], [0.5]),
+        Gap(*pictures[1:], [0.75]),
+    ]
+    plain = Interpolator(device="cpu", precision="fp32", batch_size=1).fill(gaps)
+    for expected, made in zip(plain, default.fill(gaps), strict=True):
+        assert min(psnr(a.planes[0], b.planes[0]) for a, b in zip(expected, made, strict=True)) > 50
+
+
+@pytest.mark.parametrize("scale", [0.5, 0.37, 2])
+def test_motion_can_be_estimated_at_another_scale(scale):
+    first, truth, second = (view(t, (150, 203)) for t in (0, 0.5, 1))
+    assert psnr(Interpolator(scale=scale, device="cpu").between(first, second)[0], truth) > 35
+
+
+@pytest.mark.parametrize("model", ["ma-vfi", "fi-msagan"])
+def test_tiles_leave_no_seams(model, monkeypatch):
+    whole = Interpolator(model, device="cpu")
+    spec = dataclasses.replace(whole.network.spec, tile_margin=64)
+    monkeypatch.setattr(type(whole.network), "spec", spec)
+    monkeypatch.setattr(estimator, "HOST_MEMORY_BYTES", spec.bytes_per_pixel * 150**2)
+    first, second = (view(t, (96, 330)) for t in (0, 0.5))
+    (tiled,), (plain,) = (
+        i.between(first, second) for i in (Interpolator(model, device="cpu"), whole)
+    )
+    assert not np.array_equal(tiled, plain) and psnr(tiled, plain) > 42
+
+
+def test_a_batch_is_halved_when_memory_runs_out(monkeypatch):
+    interpolator, room = Interpolator("blend", device="cpu", batch_size=8), 2
+    predict = interpolator.network.predict
+
+    def cramped(first, second, t):
+        if len(t) > room:
+            raise torch.OutOfMemoryError
+        return predict(first, second, t)
+
+    monkeypatch.setattr(interpolator.network, "predict", cramped)
+    black, white = np.zeros((8, 8, 3), np.uint8), np.full((8, 8, 3), 160, np.uint8)
+    made = interpolator.between(black, white, [step / 16 for step in range(1, 16)])
+    assert [frame[0, 0, 0] for frame in made] == list(range(10, 160, 10))
+    room = 0
+    with pytest.raises(VfiError, match="out of memory"):
+        interpolator.between(black, white)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"model": "rife"}, "no model 'rife'"),
+        ({"device": "tpu"}, "no device"),
+        ({"device": "cuda:99"}, "not available"),
+        ({"precision": "int3"}, "no precision"),
+        ({"scale": float("nan")}, "scale"),
+        ({"batch_size": 0}, "batch size"),
+        ({"model": "fi-msagan", "mode": "direct"}, "no mode 'direct'"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(VfiError, match=cause):
+        Interpolator(**options)
+
+
+@pytest.mark.parametrize(
+    ("second", "times", "cause"),
+    [
+        (view(1)[1:], [0.5], "differ in shape"),
+        (view(1) / 255, [0.5], "uint8"),
+        (tensor(view(1)), [0.5], "two"),
+        (view(1), [1.5], "from 0 to 1"),
+    ],
+)
+def test_bad_frames_are_named(default, second, times, cause):
+    with pytest.raises(VfiError, match=cause):
+        default.between(view(0), second, times)

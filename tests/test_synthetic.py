@@ -1,0 +1,54 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from vfi_cli import VfiError
+from vfi_cli.models.warp import backward_warp
+from vfi_cli.training.synthetic import Scenes, SceneSettings
+
+CPU = torch.device("cpu")
+
+
+def seeded(seed):
+    return torch.Generator().manual_seed(seed)
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    return Scenes([], SceneSettings(min_speed=4, max_speed=10, noise=0, tripod_share=0), CPU)
+
+
+def test_the_flow_leads_from_the_middle_frame_to_both_others(scenes):
+    batch = scenes.batch(24, 96, seeded(0))
+    for frame, flow in zip((batch.first, batch.second), batch.flows.chunk(2, 1), strict=True):
+        errors = [(backward_warp(frame, flow * k) - batch.middle).abs() for k in (1, 0.8, 1.2, 0)]
+        exact, short, long, unmoved = (error[..., 10:-10, 10:-10].mean() for error in errors)
+        assert exact < min(short, long) and exact < unmoved / 3
+
+
+def test_a_batch_depends_only_on_the_seed(scenes):
+    first, other, again = (scenes.batch(2, 64, seeded(seed)) for seed in (1, 2, 1))
+    assert all(map(torch.equal, dataclasses.astuple(first), dataclasses.astuple(again)))
+    assert not torch.equal(first.middle, other.middle)
+
+
+def test_middle_only_scenes_are_at_half_time(scenes):
+    assert (scenes.batch(8, 32, seeded(3), middle_only=True).t == 0.5).all()
+
+
+def test_stills_of_any_size_are_the_textures(tmp_path):
+    Image.fromarray(np.full((5, 9, 3), (0, 255, 0), np.uint8)).save(tmp_path / "green.png")
+    settings = SceneSettings(objects=0, drawn_share=0)
+    red, green, _ = (
+        Scenes([tmp_path / "green.png"], settings, CPU).batch(4, 48, seeded(0)).middle.unbind(1)
+    )
+    assert (green > red + 0.05).all()
+
+
+def test_an_unreadable_still_is_named(tmp_path):
+    (tmp_path / "broken.png").write_bytes(b"not a picture")
+    with pytest.raises(VfiError, match=r"broken\.png"):
+        Scenes([tmp_path / "broken.png"], SceneSettings(), CPU)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import av
 
-from vfi_cli import limits
+from vfi_cli import __version__, limits
 from vfi_cli.errors import VfiError
 from vfi_cli.options import Options, rate_text
 from vfi_cli.outputs import Destination
@@ -121,7 +121,7 @@ class Job:
 
 
 def software() -> str:
-    return f"PyAV {av.__version__}"
+    return f"vfi {__version__}, PyAV {av.__version__}"
 
 
 def plan_job(input_: Path, destination: Destination, options: Options, model: Model) -> Job:

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from vfi_cli.errors import VfiError
+from vfi_cli.files import sync
 from vfi_cli.options import Options
 from vfi_cli.video.containers import BY_SUFFIX, IMAGE_SUFFIXES, container_for
 from vfi_cli.video.inputs import STDIO, is_image, is_video
@@ -90,12 +91,6 @@ def publish(finished: Path, output: Path) -> None:
     if output.is_dir():
         output.rename(finished.with_name("replaced"))
     finished.replace(output)
-
-
-def sync(path: Path) -> None:
-    """Put a file on the disk, or a power cut could leave its new name on nothing."""
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
 
 
 def _holds_only_frames(folder: Path) -> bool:

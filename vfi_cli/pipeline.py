@@ -18,8 +18,8 @@ from vfi_cli.video.reader import DamagedError, Frame, read_frames
 if TYPE_CHECKING:
     from vfi_cli.interpolator import Interpolator
 
-_READ_AHEAD_SPANS = 6
-_WRITE_BEHIND_ITEMS = 12
+_QUEUE_PIXELS = 6 * 1920 * 1080
+_SHORTEST_QUEUE, _LONGEST_QUEUE = 2, 8
 _MOST_PICTURES_AT_ONCE = 16  # at a high factor, one pair's frames are made in several goes
 
 
@@ -69,9 +69,11 @@ def convert(
 
     The model runs on the calling thread, where Ctrl-C can reach it.
     """
+    height, width = job.source.size
+    depth = min(max(_QUEUE_PIXELS // (height * width), _SHORTEST_QUEUE), _LONGEST_QUEUE)
     with (
-        read_ahead(_spans(job, start, end, findings), _READ_AHEAD_SPANS) as spans,
-        write_behind(sink.write, _WRITE_BEHIND_ITEMS) as write,
+        read_ahead(_spans(job, start, end, findings), depth) as spans,
+        write_behind(sink.write, 2 * depth) as write,  # marks take places too
     ):
         for item in render(spans, interpolator()):
             write(item)

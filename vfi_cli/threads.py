@@ -49,20 +49,23 @@ def read_ahead(items: Generator[Item, None, None], depth: int) -> Iterator[Itera
 
 @contextmanager
 def write_behind(write: Callable[[Item], None], depth: int) -> Iterator[Callable[[Item], None]]:
-    """Yield a `write` that returns at once unless `depth` items are waiting."""
-    waiting: deque[Future[None]] = deque()
-    failed = threading.Event()
+    """Yield a `write` that returns at once unless `depth` items are waiting.
 
-    def write_unless_failed(item: Item) -> None:
+    However it ends, the items that were written are the first ones, with none left out.
+    """
+    waiting: deque[Future[None]] = deque()
+    stopped = threading.Event()
+
+    def write_unless_stopped(item: Item) -> None:
         try:
-            if not failed.is_set():
+            if not stopped.is_set():
                 write(item)
         except BaseException:
-            failed.set()
+            stopped.set()
             raise
 
     def submit(item: Item) -> None:
-        waiting.append(executor.submit(write_unless_failed, item))
+        waiting.append(executor.submit(write_unless_stopped, item))
         while waiting and (len(waiting) > depth or waiting[0].done()):
             waiting.popleft().result()
 
@@ -72,4 +75,6 @@ def write_behind(write: Callable[[Item], None], depth: int) -> Iterator[Callable
         for future in waiting:
             future.result()
     finally:
-        executor.shutdown(cancel_futures=True)
+        # Not by cancelling, in which the thread can take an item from behind a cancelled one.
+        stopped.set()
+        executor.shutdown()

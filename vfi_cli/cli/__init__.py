@@ -3,11 +3,11 @@
 import atexit
 import gc
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from vfi_cli import __version__
 from vfi_cli.cli.bench import bench
 from vfi_cli.cli.compare import compare
 from vfi_cli.cli.display import say
@@ -27,11 +27,11 @@ app.command()(models)
 @app.callback(invoke_without_command=True)
 def overview(
     context: typer.Context,
-    show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Raise the frame rate of a video with a neural interpolator."""
-    if show_version:
-        print(f"vfi {version('vfi-cli')}")
+    if version:
+        print(f"vfi {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 import av
 
 from vfi_cli.errors import VfiError
+from vfi_cli.files import sync
 from vfi_cli.job import Job
-from vfi_cli.outputs import sync
 from vfi_cli.pipeline import Findings, Made, Mark, convert, tally
 from vfi_cli.segments.plan import Range, coverage
 from vfi_cli.segments.store import Segment, Store

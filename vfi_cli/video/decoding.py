@@ -35,7 +35,8 @@ def decoder_for(video: av.VideoStream, threads: int = 0) -> VideoCodecContext:
     if tags.get("alpha_mode") == "1" and decoder.name in _ALPHA_DECODERS:
         decoder = av.Codec(_ALPHA_DECODERS[decoder.name]).create("video")
     decoder.thread_type = av.codec.context.ThreadType.AUTO
-    decoder.thread_count = threads  # 0: one for each core
+    # 0 is one for each core. In hardware, each would take surfaces of which there are few.
+    decoder.thread_count = 1 if decoder.is_hwaccel else threads
     if decoder.name == "hevc":
         decoder.options = {"err_detect": "explode"}  # or it skips bad slices without a sign
     if decoder.name == "ffv1":

@@ -1,0 +1,47 @@
+"""Stages keep their order, and an error in one stops the others."""
+
+import time
+from itertools import count
+
+import pytest
+
+from vfi_cli.threads import read_ahead, write_behind
+
+
+def test_an_interrupted_writer_leaves_no_item_out():
+    for last in range(200):
+        written = []
+
+        def write(item, written=written):
+            time.sleep(0)
+            written.append(item)
+
+        with pytest.raises(KeyboardInterrupt), write_behind(write, 200) as submit:
+            for item in range(last):
+                submit(item)
+            raise KeyboardInterrupt
+        assert written == list(range(len(written)))
+
+
+def test_a_reader_stays_just_ahead_and_is_closed():
+    made = []
+
+    def endless():
+        try:
+            for item in count():
+                made.append(item)
+                yield item
+        finally:
+            made.append("closed")
+
+    with read_ahead(endless(), 2) as items:
+        assert [next(items), next(items)] == [0, 1]
+    assert made[-1] == "closed"
+    assert len(made) <= 7
+
+
+def test_a_readers_error_comes_after_its_items():
+    with read_ahead((1 / item for item in (1, 0)), 4) as items:
+        assert next(items) == 1
+        with pytest.raises(ZeroDivisionError):
+            next(items)

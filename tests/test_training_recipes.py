@@ -47,6 +47,7 @@ def test_a_file_changes_only_what_it_names_however_it_was_saved(tmp_path):
         ("[network]\nblock = 3", "unknown key, network.block"),
         ("[scenes]\nspeed = 3", "unknown key, scenes.speed"),
         ("[network]\nblocks = 9", "blocks must be from 1 to 5"),
+        ("[scenes]\nmin_speed = 0", "min_speed must be above 0"),
         ("[batch]\ncrop = 50", "batch.crop"),
         ("[optimiser]\nrate = nan", "optimiser.rate"),
         ("[losses]\nl1 = -1", "losses.l1"),

@@ -51,9 +51,7 @@ def train(
     device: Annotated[
         str | None, Option(metavar="D", help="cpu, cuda, cuda:N or mps. [default: the best found]")
     ] = None,
-    seed: Annotated[
-        int, Option(metavar="N", min=0, max=2**63 - 1, help="Of weights and data.")
-    ] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Of weights and data.")] = 0,
 ) -> None:
     """Train a model. The same command resumes a run that was stopped."""
     from vfi_cli.training import loop

@@ -170,9 +170,10 @@ class MaVfi(Network):
         """Eq. 4 and 5: both frames' features warped to t, and their blend."""
         if not (self.settings.frame_features or self.settings.intermediate_feature):
             return []
-        like = {"dtype": first.dtype, "memory_format": torch.channels_last}
-        first = backward_warp(first, flows[:, :2]).to(**like)
-        second = backward_warp(second, flows[:, 2:]).to(**like)
+        first, second = (
+            backward_warp(features, flow).to(features.dtype, memory_format=torch.channels_last)
+            for features, flow in ((first, flows[:, :2]), (second, flows[:, 2:]))
+        )
         aligned = mean_and_difference(first, second) if self.settings.frame_features else []
         if self.settings.intermediate_feature:
             aligned.append(second + (first - second) * guide.to(first.dtype))

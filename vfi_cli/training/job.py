@@ -48,6 +48,8 @@ class Job:
             raise VfiError(f"--steps must be at least 1, not {steps}.")
         if minutes is not None and not 0 < minutes < float("inf"):
             raise VfiError(f"--minutes must be a number above 0, not {minutes}.")
+        if not 0 <= seed < 2**63:
+            raise VfiError(f"--seed must be from 0 to 2**63 - 1, not {seed}.")
         model = model_name(model)
         start = load_weights(model, init) if init else None
         settings = load_recipe(model, recipe, asdict(start.network.settings) if start else None)

@@ -1,6 +1,7 @@
 """Recipes: everything about a training run but its data, as TOML."""
 
 import tomllib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -13,6 +14,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
 )
 
 from vfi_cli.errors import VfiError
@@ -31,14 +33,14 @@ class Table(BaseModel):
 
 
 class BatchTable(Table):
-    size: int = Field(8, ge=1, le=4096)  # over all processes
-    crop: int = Field(96, ge=32, le=2048, multiple_of=16)  # pixels a side
+    size: int = Field(default=8, ge=1, le=4096)  # over all processes
+    crop: int = Field(default=96, ge=32, le=2048, multiple_of=16)  # pixels a side
     middle_only: bool = False  # t is always 0.5
 
 
 class FootageTable(Table):
     share: Share = 0.5  # of the batches, where there is footage; the rest are generated scenes
-    max_gap: int = Field(4, ge=2, le=16)  # frames from a triplet's first to its last
+    max_gap: int = Field(default=4, ge=2, le=16)  # frames from a triplet's first to its last
     short_side: NonNegativeInt = 540  # larger videos are shrunk to this; 0 keeps their size
     teacher: bool = False  # the shipped pyramid supplies the flow that has no .flo file
     memory_gb: PositiveFloat = 4  # for decoded video, in each process
@@ -65,13 +67,13 @@ class ScheduleTable(Table):
 
 
 class AdversaryTable(Table):
-    width: int = Field(64, ge=1, le=512)
+    width: int = Field(default=64, ge=1, le=512)
     rate: PositiveFloat = 1e-4
 
 
 class VggTable(Table):
     backbone: Literal["vgg16", "vgg19"] = "vgg19"
-    layer: str = Field("5_4", pattern=r"^[1-5]_[1-4]$")
+    layer: str = Field(default="5_4", pattern=r"^[1-5]_[1-4]$")
     file: str = ""  # a safetensors file, in place of the download
 
 
@@ -99,6 +101,16 @@ class Recipe(Table, Generic[NetworkSettings]):
     vgg: VggTable = VggTable()
     validation: ValidationTable = ValidationTable()
     report: ReportTable = ReportTable()
+
+    @field_validator("scenes")
+    @classmethod
+    def _can_be_drawn(cls, scenes: SceneSettings) -> SceneSettings:
+        for name, value in asdict(scenes).items():
+            if value < 0:
+                raise ValueError(f"{name} cannot be negative")
+        if not 0 < scenes.min_speed <= scenes.max_speed:
+            raise ValueError("min_speed must be above 0, and at most max_speed")
+        return scenes
 
 
 def recipe_names(model: str) -> list[str]:

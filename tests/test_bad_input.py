@@ -13,8 +13,8 @@ from PIL import Image
 
 from vfi_cli import VfiError
 from vfi_cli.results import DamagedInput
-from vfi_cli.video.encoder import Encoder
-from vfi_cli.video.writer import Writer
+from vfi_cli.video.output.encoder import Encoder
+from vfi_cli.video.output.writer import Writer
 
 FAST_START = {"movflags": "+faststart"}
 

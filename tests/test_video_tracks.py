@@ -10,7 +10,7 @@ from av.stream import Disposition
 from clips import Sound, convert, write_clip
 from PIL import Image
 
-from vfi_cli.video.tags import retimed_timecode
+from vfi_cli.video.output.tags import retimed_timecode
 
 CUES = [(100, 200, "Première"), (300, 450, "a & b")]
 SOUNDS = [

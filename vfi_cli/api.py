@@ -13,7 +13,7 @@ from vfi_cli.outputs import beside, destination_of
 from vfi_cli.results import DamagedInput, Result
 from vfi_cli.segments.runner import Runner, SetupError
 from vfi_cli.video.inputs import STDIO, contents, is_video
-from vfi_cli.video.tags import job_key_of
+from vfi_cli.video.output.tags import job_key_of
 
 Name = str | os.PathLike[str]
 _log_note = logging.getLogger("vfi_cli").warning

@@ -20,13 +20,13 @@ from vfi_cli.outputs import check_output
 from vfi_cli.picture import Picture
 from vfi_cli.pipeline import Mark, render
 from vfi_cli.timeline import CONTEXT_FRAMES, Span, Target, retime
-from vfi_cli.video.containers import GIF, MP4, container_for
 from vfi_cli.video.inputs import STDIO
 from vfi_cli.video.look import Look
+from vfi_cli.video.output.containers import GIF, MP4, container_for
+from vfi_cli.video.output.writer import write_video
 from vfi_cli.video.pixels import from_rgb, to_rgb
 from vfi_cli.video.reader import Frame, read_frames
 from vfi_cli.video.source import Source, probe
-from vfi_cli.video.writer import write_video
 
 SECONDS = Fraction(3)
 SLOWDOWN = 4

@@ -16,11 +16,11 @@ from vfi_cli.pipeline import Findings, Made, Mark, convert, tally
 from vfi_cli.results import DamagedInput, Result
 from vfi_cli.segments.runner import Runner, saved_frames
 from vfi_cli.segments.store import Store, work_folder, work_folder_of
-from vfi_cli.video.containers import GIF
-from vfi_cli.video.encoder import Encoder
 from vfi_cli.video.inputs import STDIO
-from vfi_cli.video.tags import job_key_of
-from vfi_cli.video.writer import Writer
+from vfi_cli.video.output.containers import GIF
+from vfi_cli.video.output.encoder import Encoder
+from vfi_cli.video.output.tags import job_key_of
+from vfi_cli.video.output.writer import Writer
 
 Progress = Callable[[int, int | None], object]  # frames done, and frames expected if that is known
 Note = Callable[[str], object]

@@ -16,12 +16,20 @@ from vfi_cli.errors import VfiError
 from vfi_cli.options import Options, rate_text
 from vfi_cli.outputs import Destination
 from vfi_cli.timeline import Target
-from vfi_cli.video.codecs import choose_encoding
-from vfi_cli.video.containers import AVI, GIF, IMAGES, NUT_PIPE, Y4M, Container, container_for
-from vfi_cli.video.encoder import Encoding
 from vfi_cli.video.inputs import STDIO
-from vfi_cli.video.request import Request
-from vfi_cli.video.settings import Quality
+from vfi_cli.video.output.codecs import choose_encoding
+from vfi_cli.video.output.containers import (
+    AVI,
+    GIF,
+    IMAGES,
+    NUT_PIPE,
+    Y4M,
+    Container,
+    container_for,
+)
+from vfi_cli.video.output.encoder import Encoding
+from vfi_cli.video.output.request import Request
+from vfi_cli.video.output.settings import Quality
 from vfi_cli.video.source import Source, probe
 from vfi_cli.weights import weights_hash
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from vfi_cli.errors import VfiError
 from vfi_cli.files import sync
 from vfi_cli.options import Options
-from vfi_cli.video.containers import BY_SUFFIX, IMAGE_SUFFIXES, container_for
 from vfi_cli.video.inputs import STDIO, is_image, is_video
-from vfi_cli.video.tags import job_key_of
+from vfi_cli.video.output.containers import BY_SUFFIX, IMAGE_SUFFIXES, container_for
+from vfi_cli.video.output.tags import job_key_of
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from vfi_cli.job import Job
 from vfi_cli.picture import Gap, Picture
 from vfi_cli.threads import read_ahead, write_behind
 from vfi_cli.timeline import CONTEXT_FRAMES, OutputFrame, Span, retime
-from vfi_cli.video.containers import GIF
+from vfi_cli.video.output.containers import GIF
 from vfi_cli.video.reader import DamagedError, Frame, read_frames
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from fractions import Fraction
 from itertools import count, pairwise
 from typing import Generic
 
-from vfi_cli.cadence import even_time
-from vfi_cli.scenes import Event, Scenes
-from vfi_cli.window import CONTEXT_FRAMES, Frame, Window
+from vfi_cli.scenes.cadence import even_time
+from vfi_cli.scenes.verdicts import Event, Scenes
+from vfi_cli.scenes.window import CONTEXT_FRAMES, Frame, Window
 
 __all__ = ["CONTEXT_FRAMES", "OutputFrame", "Span", "Target", "retime"]
 

@@ -19,10 +19,10 @@ from vfi_cli.options import Options
 from vfi_cli.outputs import beside
 from vfi_cli.pipeline import Findings, Made, Mark, convert, render
 from vfi_cli.timeline import Span, retime
-from vfi_cli.video.encoder import Encoder
+from vfi_cli.video.output.encoder import Encoder
+from vfi_cli.video.output.writer import write_video
 from vfi_cli.video.pixels import from_rgb
 from vfi_cli.video.reader import Frame, read_frames
-from vfi_cli.video.writer import write_video
 
 if TYPE_CHECKING:
     from vfi_cli.interpolator import Interpolator

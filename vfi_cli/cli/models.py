@@ -17,7 +17,7 @@ def models(device: options.Device = None) -> None:
     from vfi_cli.bench.speed import seconds_per_frame
     from vfi_cli.device import choose_device, choose_precision
     from vfi_cli.interpolator import Interpolator
-    from vfi_cli.video.found import working_encoders
+    from vfi_cli.video.output.found import working_encoders
     from vfi_cli.weights import manifest
 
     chosen, shipped, rows = choose_device(device), manifest()["models"], []

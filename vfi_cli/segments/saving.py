@@ -19,8 +19,8 @@ from vfi_cli.job import Job
 from vfi_cli.pipeline import Findings, Made, Mark, convert, tally
 from vfi_cli.segments.plan import Range, coverage
 from vfi_cli.segments.store import Segment, Store
-from vfi_cli.video.encoder import Encoder
-from vfi_cli.video.packets import packet_bytes
+from vfi_cli.video.output.encoder import Encoder
+from vfi_cli.video.output.packets import packet_bytes
 
 if TYPE_CHECKING:
     from vfi_cli.interpolator import Interpolator

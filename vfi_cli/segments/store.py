@@ -18,7 +18,7 @@ import av
 from filelock import FileLock, Timeout
 
 from vfi_cli.errors import VfiError
-from vfi_cli.video.packets import read_packets
+from vfi_cli.video.output.packets import read_packets
 
 FORMAT_VERSION = 1
 _LENGTH_BYTES = 4

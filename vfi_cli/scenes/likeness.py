@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from vfi_cli.thumbnail import COARSE_SIZE, Thumbnail
+from vfi_cli.scenes.thumbnail import COARSE_SIZE, Thumbnail
 
 SLIGHT_SHIFT_PIXELS = 1.25  # of the source: slow movement, even if rounded to whole pixels
 FLOW_LEAST_PIXELS = 48 * 48  # flow can match anything in a smaller picture

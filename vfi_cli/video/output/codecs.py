@@ -7,16 +7,19 @@ from fractions import Fraction
 import av
 
 from vfi_cli.errors import VfiError
-from vfi_cli.video import settings
-from vfi_cli.video.containers import GIF, IMAGES, Container
-from vfi_cli.video.encoder import Encoding
 from vfi_cli.video.filters import Chain
-from vfi_cli.video.formats import choose_pixel_format, colour_tags, output_layout, wanted_layout
-from vfi_cli.video.pixels import (
-    format_name,
+from vfi_cli.video.output import settings
+from vfi_cli.video.output.containers import GIF, IMAGES, Container
+from vfi_cli.video.output.encoder import Encoding
+from vfi_cli.video.output.formats import (
+    choose_pixel_format,
+    colour_tags,
+    output_layout,
+    wanted_layout,
 )
-from vfi_cli.video.request import ENCODERS, Request
-from vfi_cli.video.settings import Quality
+from vfi_cli.video.output.request import ENCODERS, Request
+from vfi_cli.video.output.settings import Quality
+from vfi_cli.video.pixels import format_name
 
 _LOSSLESS_ENCODERS = ("libx264", "libx264rgb", "libx265", "qtrle", "png", "ffv1", "libvpx-vp9")
 _EVEN_SIZES_ONLY = ("h264", "hevc", "av1")

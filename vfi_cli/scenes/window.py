@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Generic, Protocol, TypeVar
 
-from vfi_cli.likeness import Likeness
 from vfi_cli.picture import Picture
-from vfi_cli.thumbnail import Thumbnail
+from vfi_cli.scenes.likeness import Likeness
+from vfi_cli.scenes.thumbnail import Thumbnail
 
 # No decision about a frame reads further from it than this. Only thumbnails are kept so far
 # behind, and frames ahead are read on demand: a few, unless there are repeats or a cut.

@@ -7,8 +7,8 @@ import av
 from av.container import OutputContainer
 from av.filter import Graph
 
-from vfi_cli.video.containers import Container
 from vfi_cli.video.filters import Chain, link, ready
+from vfi_cli.video.output.containers import Container
 
 _ENCODERS = {"opus": "libopus", "mp3": "libmp3lame"}
 _OWN_ENCODERS = ("aac", "ac3", "eac3", "mp2", "flac", "alac", "pcm_s", "pcm_f", "pcm_u")

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from vfi_cli.errors import VfiError
 from vfi_cli.picture import Layout
-from vfi_cli.video.codecs import Request, choose_encoding
-from vfi_cli.video.containers import container_for
 from vfi_cli.video.look import Look
-from vfi_cli.video.settings import Quality
+from vfi_cli.video.output.codecs import choose_encoding
+from vfi_cli.video.output.containers import container_for
+from vfi_cli.video.output.request import Request
+from vfi_cli.video.output.settings import Quality
 
 _USUAL = (
     *("libx264", "libx265", "libsvtav1", "libvpx-vp9", "prores_ks", "ffv1", "mpeg2video"),

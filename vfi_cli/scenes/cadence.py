@@ -8,7 +8,7 @@ before the padding. Twos, threes and lone repeats form no cycle, so they keep th
 from collections.abc import Callable
 from fractions import Fraction
 
-from vfi_cli.scenes import Scenes
+from vfi_cli.scenes.verdicts import Scenes
 
 LONGEST_CYCLE_FRAMES = 7  # 25 padded to 60 has holds of 2, 2 and 3
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from vfi_cli.likeness import Likeness
-from vfi_cli.window import Window
+from vfi_cli.scenes.likeness import Likeness
+from vfi_cli.scenes.window import Window
 
 MATCHED = 0.12  # a mismatch below this is never a cut
 UNRELATED = 0.45  # a mismatch that the search for motion leaves only in unrelated pictures

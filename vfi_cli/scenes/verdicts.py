@@ -1,4 +1,4 @@
-"""Cuts, flashes and repeated frames, each decided from the frames around it alone.
+"""What each frame is, and which frames it moves between.
 
 Step `i` is the passage from frame `i - 1` to frame `i`. A drawing is a frame that is not a repeat.
 """
@@ -8,9 +8,9 @@ from fractions import Fraction
 from functools import wraps
 from typing import Any, Generic, Literal, TypeVar
 
-from vfi_cli import cuts, repeats
-from vfi_cli.repeats import LONGEST_HOLD_FRAMES
-from vfi_cli.window import CONTEXT_FRAMES, Frame, Window
+from vfi_cli.scenes import cuts, repeats
+from vfi_cli.scenes.repeats import LONGEST_HOLD_FRAMES
+from vfi_cli.scenes.window import CONTEXT_FRAMES, Frame, Window
 
 Event = Literal["cut", "flash", "repeat"]
 Answer = TypeVar("Answer")

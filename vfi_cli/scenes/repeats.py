@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from vfi_cli.window import Window
+from vfi_cli.scenes.window import Window
 
 LONGEST_HOLD_FRAMES = 6
 LONGEST_HOLD_SECONDS = Fraction(7, 40)  # fours at 24 frames a second

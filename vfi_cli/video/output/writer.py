@@ -14,19 +14,26 @@ from av.container import InputContainer, OutputContainer
 
 from vfi_cli.files import whole_file
 from vfi_cli.picture import Picture
-from vfi_cli.video import patches, tags
 from vfi_cli.video.clock import Clock
-from vfi_cli.video.codecs import choose_encoding
-from vfi_cli.video.containers import GIF, IMAGE_SUFFIXES, IMAGES, Y4M, Container, container_for
-from vfi_cli.video.encoder import Encoder, Encoding, to_ticks
 from vfi_cli.video.inputs import STDIO
 from vfi_cli.video.look import DYNAMIC_EXTRAS, HDR10, Look
 from vfi_cli.video.opening import open_input
+from vfi_cli.video.output import patches, tags
+from vfi_cli.video.output.codecs import choose_encoding
+from vfi_cli.video.output.containers import (
+    GIF,
+    IMAGE_SUFFIXES,
+    IMAGES,
+    Y4M,
+    Container,
+    container_for,
+)
+from vfi_cli.video.output.encoder import Encoder, Encoding, to_ticks
+from vfi_cli.video.output.request import Request
+from vfi_cli.video.output.settings import CARRY_HDR10
+from vfi_cli.video.output.tracks import Tracks
 from vfi_cli.video.pixels import UNSPECIFIED
-from vfi_cli.video.request import Request
-from vfi_cli.video.settings import CARRY_HDR10
 from vfi_cli.video.source import Source
-from vfi_cli.video.tracks import Tracks
 
 _TRIAL_SECONDS = 2
 _INTERLEAVE_MICROSECONDS = 500_000  # or a silent subtitle track holds back 10 s of video

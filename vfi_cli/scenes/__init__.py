@@ -1,0 +1,1 @@
+"""Cuts, flashes and repeated frames, each decided from the frames around it alone."""

@@ -9,8 +9,10 @@ from torch.nn import functional
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.pyramid import cells
 from vfi_cli.models.pyramid.network import Level, PyramidPrediction
-from vfi_cli.models.warp import resize
+from vfi_cli.models.warp import agreement, luma, resize
 from vfi_cli.training.batch import Batch
+
+NEGLIGIBLE_MSE = 2e-5  # 47 dB
 
 
 def length(vectors: Tensor) -> Tensor:
@@ -30,7 +32,7 @@ def importance(truth: Tensor, error: Tensor) -> Tensor:
     It is greater where the frame came out wrong, and for what moves unlike its surroundings.
     """
     around = resize(cells.box(functional.avg_pool2d(truth, 4)), truth.shape[-2:])
-    apart = (length(truth - around) / 8).clamp(max=2)
+    apart = (length(truth - around) / 8).clamp(max=4)
     weight = (functional.avg_pool2d(error, 4) + 0.015) * (1 + apart)
     return weight / weight.mean()
 
@@ -55,25 +57,48 @@ def motion_errors(level: Level, truth: Tensor, weight: Tensor) -> tuple[Tensor, 
     return (miss * shares).mean(), -(chance.log() * shares).mean()
 
 
-def pyramid_losses(prediction: Prediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """The error of each level's picture and, where the flow is known, of its motion and choice."""
-    assert isinstance(prediction, PyramidPrediction) and prediction.flows is not None
+def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
     truths = {truth.shape[2:]: truth for truth in cells.descriptor_pyramid(batch.middle)}
     errors = [
         level_error(level, truths[level.descriptors.shape[2:]], batch.t)
         for level in prediction.levels
     ]
-    terms = {"coarse": torch.stack(errors).mean()}
-    if batch.flows is None:
-        return terms
+    squares = (frame - batch.middle).square().mean((1, 2, 3))
+    mask = prediction.mask
+    return {
+        "coarse": torch.stack(errors).mean(),
+        # As in PSNR, a tenth less error counts the same in an easy picture as in a hard one.
+        "log_rmse": (squares / NEGLIGIBLE_MSE).log1p().mean() / 2,
+        "speckle": mask.diff(dim=2).abs().mean() + mask.diff(dim=3).abs().mean(),
+    }
+
+
+def flow_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
+    assert batch.flows is not None and prediction.flows is not None and prediction.still is not None
+    exact, fine = (flows[:, 2:] - flows[:, :2] for flows in (batch.flows, prediction.flows))
     # Sampled, not averaged: at an edge, the mean of two motions is right for neither.
-    truth = (batch.flows[:, 2:] - batch.flows[:, :2])[..., 2::4, 2::4]
+    truth = exact[..., 2::4, 2::4]
     weight = importance(truth, (frame.detach() - batch.middle).abs().mean(1, keepdim=True))
-    motion = (prediction.flows[:, 2:] - prediction.flows[:, :2])[..., 1::2, 1::2]
-    last = (length(motion - truth).log1p() * weight).mean()
     each = [motion_errors(level, truth, weight) for level in prediction.levels]
     misses, choices = zip(*each, strict=True)
-    return terms | {
+    last = (length(fine[..., 1::2, 1::2] - truth).log1p() * weight).mean()
+
+    halved = functional.avg_pool2d(exact, 2)
+    jitters = (fine - halved, 2 * prediction.levels[-1].motion - functional.avg_pool2d(halved, 2))
+    at_rest = (exact == 0).all(1, keepdim=True)
+    agreed = agreement(luma(batch.first - batch.second))
+    held, moved = (functional.avg_pool2d(agreed * part, 2) for part in (at_rest, ~at_rest))
+    return {
         "flow": torch.stack([last, *misses]).mean(),
         "choice": torch.stack(choices).mean(),
+        # Steep near zero and flat far from it: this calms flow in faint texture, and leaves edges.
+        "jitter": torch.stack([(length(x) * 8).log1p().mean() for x in jitters]).mean(),
+        "still": (held * (1 - prediction.still) ** 2 + moved * prediction.still**2).mean(),
     }
+
+
+def pyramid_losses(prediction: Prediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
+    """Terms on the picture and, where the flow is known, on the motion."""
+    assert isinstance(prediction, PyramidPrediction)
+    terms = picture_losses(prediction, frame, batch)
+    return terms if batch.flows is None else terms | flow_losses(prediction, frame, batch)

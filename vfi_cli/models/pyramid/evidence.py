@@ -36,11 +36,23 @@ def level_of(cost: Tensor) -> Tensor:
     return cost.add(0.004).log_().mul_(0.5).add_(1.7)
 
 
-def search(pair: Tensor, t: Tensor, radius: float) -> tuple[Tensor, Tensor]:
+def unexplained(pair: Tensor) -> Tensor:
+    """The mismatch of warped colours (2N, 3, h, w), laid on the frame that stands out there.
+
+    Shared evenly, it would fit a patch of background that flies against a ball as well as the ball.
+    """
+    left, right = pair.chunk(2)
+    around = box(box(functional.avg_pool2d((left + right) / 2, 2, ceil_mode=True)))
+    around = double(around, (pair.shape[-2], pair.shape[-1]))
+    oddness = (torch.stack([left, right]) - around).square_().sum(2, keepdim=True).add_(1e-5)
+    return (oddness * ((left - right).abs_().sum(1, keepdim=True) / oddness.sum(0))).flatten(0, 1)
+
+
+def search(pair: Tensor, leftover: Tensor, t: Tensor, radius: float) -> tuple[Tensor, Tensor]:
     """Try every whole-cell change of motion on descriptors (2N, C, h, w) already warped to t.
 
     Gives two changes, (N, 2, 2, h, w) in pixels, and the first one's merit. The first joins two
-    places that the present motion leaves unexplained, which is how a thrown ball is found though
+    places with much `leftover` from `unexplained`, which is how a thrown ball is found though
     the background behind it matches perfectly well. The second fits a wide area best.
     """
     count, (height, width), span = len(t), pair.shape[-2:], int(radius)
@@ -50,16 +62,14 @@ def search(pair: Tensor, t: Tensor, radius: float) -> tuple[Tensor, Tensor]:
     back = (offsets * -t.view(-1, 1, 1)).round()
     shifts = torch.cat([back, back + offsets]).long() + span
 
-    colour = pair[:, :COLOURS]
-    unexplained = (colour[:count] - colour[count:]).abs_().sum(1, keepdim=True)
-    padded = torch.cat([colour, unexplained.repeat(2, 1, 1, 1)], 1)
+    padded = torch.cat([pair[:, :COLOURS], leftover.sqrt()], 1)
     padded = functional.pad(padded, (span,) * 4, "replicate")
     views = padded.unfold(2, height, 1).unfold(3, width, 1)
     frames = torch.arange(2 * count, device=t.device)[:, None]
     left, right = views[frames, :, shifts[..., 1], shifts[..., 0]].chunk(2)
 
     cost = left[:, :, :COLOURS].sub_(right[:, :, :COLOURS]).abs_().sum(2)
-    gain = box(torch.minimum(left[:, :, COLOURS], right[:, :, COLOURS]).sub_(cost).relu_())
+    gain = box((left[:, :, COLOURS] * right[:, :, COLOURS]).sub_(cost, alpha=0.5).relu_())
     merit = gain.amax(1, keepdim=True)
     wide = box(functional.avg_pool2d(cost, 2, ceil_mode=True))
 
@@ -86,11 +96,12 @@ def candidates(motion: Tensor, unblended: Tensor, changes: Tensor) -> Tensor:
     return torch.cat([nudged, *around, torch.zeros_like(here), here + changes], 2)
 
 
-def claims(places: Tensor, mismatch: Tensor) -> Tensor:
-    """How many cells lead to each spot of the two frames, (2N, 2, h, w), from places (2N, 2, h, w).
+def claims(places: Tensor, mismatch: Tensor, leftover: Tensor) -> Tensor:
+    """What the cells that lead to each spot of the two frames say of it, (2N, 3, h, w).
 
-    The second channel counts only cells with a small mismatch (N, 1, h, w). A spot that two cells
-    claim is hidden from one of them, and one that no good match claims is yet to be explained.
+    The channels are how many lead there, how many of those have a small mismatch (N, 1, h, w), and
+    their mean leftover. A spot that two cells claim is hidden from one of them, and one that no
+    good match claims is yet to be explained.
     """
     count, _, height, width = places.shape
     x = (places[:, 0] * (width / 2) + (width + 1) / 2).clamp_(0, width + 1 - 1e-3)
@@ -104,11 +115,12 @@ def claims(places: Tensor, mismatch: Tensor) -> Tensor:
     quality = (mismatch * -12).exp_().repeat(2, 1, 1, 1)
     corners = constant((0, 1, pitch, pitch + 1), places.device)[:, None, None]
     index = (left.add_(top, alpha=pitch)[:, None] + corners).long().flatten(1)
-    totals = [
+    crowd, matched, left_over = (
         places.new_zeros(count, (height + 2) * pitch).scatter_add_(1, index, weights.flatten(1))
-        for weights in (shares, shares * quality)
-    ]
-    return torch.stack(totals, 1).unflatten(2, (height + 2, pitch))[..., 1:-1, 1:-1]
+        for weights in (shares, shares * quality, shares * leftover)
+    )
+    totals = torch.stack([crowd, matched, left_over / (crowd + 0.1)], 1)
+    return totals.unflatten(2, (height + 2, pitch))[..., 1:-1, 1:-1]
 
 
 def outside(places: Tensor) -> Tensor:

@@ -13,24 +13,24 @@ from vfi_cli.models.pyramid.evidence import CANDIDATES, NUDGES, level_of, squash
 from vfi_cli.models.warp import agreement, backward_warp, luma, resize
 
 MEMORY = 16  # channels that a level hands to the next
-SEARCH_RADIUS_CELLS = 4.3
-LAST_SEARCH_RADIUS_CELLS = 1.5  # the finest level has three quarters of all cells
+SEARCH_RADII_CELLS = (5.4, 2.3)  # a coarse level has a pass for each
+FINEST_SEARCH_RADII_CELLS = (1.5,)  # the finest has three quarters of all cells
 TRAITS = {  # of a candidate motion, with the weight that each has before training
     "colour mismatch": 0.2,
     "slope mismatch": 0.1,
+    "leftover that it does not explain": 0.6,
     "ends already claimed": 0.1,
     "distance from the present motion": 0.3,
     "mismatch of the area": 0.8,
-    "claims of the area": 0.3,
+    "claims and leftover of the area": 0.3,
 }
-MATCH_CHANNELS = 2 * cells.CHANNELS + 6 + 1
+MATCH_CHANNELS = 2 * cells.CHANNELS + 8 + 1
 
 
 @dataclass(frozen=True)
 class PyramidSettings:
     width: int = 64
     dilations: tuple[int, ...] = (1, 2, 3, 1)  # one 3x3 convolution for each
-    coarse_passes: int = 2  # over each level but the finest
     polish_width: int = 48
     polish_dilations: tuple[int, ...] = (1, 1, 1)
 
@@ -88,11 +88,14 @@ class Match:
         self.pair = cells.sample(descriptors, places)[:, :, 0]
         left, right = self.pair.chunk(2)
         difference = left - right
-        self.claims = evidence.claims(places[:, :, 0], difference.abs().sum(1, keepdim=True))
+        self.leftover = evidence.unexplained(self.pair[:, : cells.COLOURS])
+        mismatch = difference.abs().sum(1, keepdim=True)
+        self.claims = evidence.claims(places[:, :, 0], mismatch, self.leftover)
         self.measurements = [
             squash(left + right, 0.4) * 2,
             squash(difference, 0.04),
-            *squash(cells.sample(self.claims, places)[:, :, 0] - 1, 0.5).chunk(2),
+            *squash(cells.sample(self.claims[:, :2], places)[:, :, 0] - 1, 0.5).chunk(2),
+            *level_of(self.leftover).chunk(2),
             *evidence.outside(places[:, :, 0]).chunk(2),
             (2 * t - 1).expand_as(left[:, :1]),
         ]
@@ -119,11 +122,13 @@ def appraise(match: Match, descriptors: Tensor, options: Tensor, t: Tensor) -> l
     sides = (cells.sample(part, places).chunk(2) for part in descriptors.split(4, 1))
     y, u, v, across, down = (x for left, right in sides for x in left.sub_(right).abs_().unbind(1))
     colour, slope = (y + u).add_(v), across + down
-    taken = torch.maximum(*cells.sample(match.claims[:, 1:], places)[:, 0].chunk(2))
+    taken = torch.maximum(*cells.sample(match.claims[:, 1:2], places)[:, 0].chunk(2))
     taken = taken.clamp_(max=1.25).sub_(0.6).mul_(2)
+    leftover = torch.mul(*cells.sample(match.claims[:, 2:], places)[:, 0].chunk(2)).sqrt_()
+    gain = squash(leftover.sub_(colour, alpha=0.5).relu_(), 0.05).mul_(-2)
     leap = squash((options - options[:, :, :1]).abs_().sum(1), 3)
     area = level_of(cells.box(colour + slope))
-    return [level_of(colour), level_of(slope), taken, leap, area, cells.box(taken)]
+    return [level_of(colour), level_of(slope), gain, taken, leap, area, cells.box(taken + gain)]
 
 
 class Chooser(nn.Module):
@@ -139,7 +144,7 @@ class Chooser(nn.Module):
         motion, unblended, memory = inherit(before, len(t), descriptors)
         with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
             match = Match(descriptors, motion, t)
-            changes, merit = evidence.search(match.pair, t, radius)
+            changes, merit = evidence.search(match.pair, match.leftover, t, radius)
         options = evidence.candidates(motion, unblended, changes)
         with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
             traits = appraise(match, descriptors, options, t)
@@ -155,6 +160,11 @@ class Chooser(nn.Module):
         scores = 4 * scores
         chosen = (options * scores.softmax(1)[:, None]).sum(2)
         return Level(chosen + change, outputs[:, :MEMORY], options.detach(), scores, descriptors)
+
+
+def firm(share: Tensor) -> Tensor:
+    """Exactly 0 or 1 where a share is nearly so, with the gradient left as it was."""
+    return share + ((share * 1.4 - 0.2).clamp(0, 1) - share).detach()
 
 
 class Polisher(nn.Module):
@@ -194,7 +204,7 @@ class Polisher(nn.Module):
         return PyramidPrediction(
             flows=torch.cat([shift - t * motion, shift + (1 - t) * motion], 1),
             mask=torch.sigmoid(lead - t.logit()),
-            still=torch.sigmoid(4 * still - 2),
+            still=firm(torch.sigmoid(4 * still - 2)),
         )
 
 
@@ -214,9 +224,8 @@ class Pyramid(Network):
         lumas, *pyramid = (torch.cat(pair) for pair in zip(first, second, strict=True))
         levels: list[Level] = []
         for descriptors in reversed(pyramid):
-            last = descriptors is pyramid[0]
-            radius = LAST_SEARCH_RADIUS_CELLS if last else SEARCH_RADIUS_CELLS
-            for _ in range(1 if last else self.settings.coarse_passes):
+            finest = descriptors is pyramid[0]
+            for radius in FINEST_SEARCH_RADII_CELLS if finest else SEARCH_RADII_CELLS:
                 levels.append(self.chooser(descriptors, t, levels[-1] if levels else None, radius))
         prediction = self.polisher(lumas, pyramid[0], t, levels[-1])
         prediction.levels = levels

@@ -17,7 +17,7 @@ STILL_SIDE = 768  # larger stills are reduced until their shorter side is about 
 MAX_STILLS = 2000  # more are thinned evenly, which bounds the memory at a few GB
 DRAWN_TEXTURES = 64
 SHAPES_A_KIND = 100
-KINDS = (*[drawing.bodies] * 10, *[drawing.limbs] * 4, *[drawing.balls] * 4, drawing.bars)
+KINDS = (*[drawing.bodies] * 9, *[drawing.limbs] * 4, *[drawing.balls] * 6, drawing.bars)
 
 
 def read_still(path: Path) -> np.ndarray:

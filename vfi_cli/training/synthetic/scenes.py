@@ -22,6 +22,8 @@ class SceneSettings:
     objects: int = 2  # layers in front of the background
     min_speed: float = 0.7  # pixels from the first frame to the second; log-uniform
     max_speed: float = 40.0
+    thrown_share: float = 0.0  # of objects that have a high speed instead
+    dissolve_share: float = 0.0  # of scenes that fade into another
     bend: float = 1.0  # how far motion departs from sliding
     tripod_share: float = 0.25  # of scenes whose background is still
     drawn_share: float = 0.12  # of textures that are drawn, though there are stills
@@ -77,7 +79,8 @@ class Scenes:
                 # A thing moves against the camera's motion, or with the thing behind it, or is
                 # followed by the camera.
                 base = torch.where(dice.chance(0.3)[:, None], velocity, camera)
-                velocity = base * ~dice.chance(0.2)[:, None] + self._velocity(dice)
+                own = self._velocity(dice, settings.thrown_share)
+                velocity = base * ~dice.chance(0.2)[:, None] + own
             velocity = velocity * ~fixed[:, None]
             bend = settings.bend * (1 if depth else 0.4) * velocity.any(1)
             canvas = (
@@ -94,20 +97,29 @@ class Scenes:
             if depth == 0:
                 frames, motion = views.mul_(light), flow
                 continue
-            shown = (dice.chance(0.92) | fixed).view(-1, 1, 1, 1, 1)
+            shown = (dice.chance(0.85) | fixed).view(-1, 1, 1, 1, 1)
             opacity = views[:, 3:].clamp_(0, 1).mul_(shown)
             frames.mul_(1 - opacity).add_(views[:, :3].mul_(light * shown))
             motion = torch.where(opacity[:, :, 1] > 0.4, flow, motion)
 
+        frames = self._dissolved(frames, t, dice)
         grain = dice.noise(1, 3, size, size) * (dice.uniform(0, 1) ** 3).view(-1, 1, 1, 1, 1)
         grain[:, :, 1] = 0  # noise in the truth would teach nothing
         frames = frames.add_(grain, alpha=settings.noise).clamp_(0, 1).mul_(255).round_() / 255
         first, middle, second = (frame.contiguous() for frame in frames.unbind(2))
         return Batch(first, middle, second, t, torch.cat([-t * motion, (1 - t) * motion], 1))
 
-    def _velocity(self, dice: Dice) -> Tensor:
+    def _dissolved(self, frames: Tensor, t: Tensor, dice: Dice) -> Tensor:
+        """Some scenes (N, 3, 3, S, S) give way to a view of another, which nothing can match."""
+        depth = dice.uniform(0.1, 1) * dice.chance(self.settings.dissolve_share)
+        share = torch.stack([0 * t, t, 0 * t + 1], 2) * depth.view(-1, 1, 1, 1, 1)
+        return frames.lerp_(frames[:, :, 1:2].roll(1, 0), share)
+
+    def _velocity(self, dice: Dice, thrown_share: float = 0) -> Tensor:
         angle = dice.uniform(0, 2 * math.pi)
         speed = dice.log_uniform(self.settings.min_speed, self.settings.max_speed)
+        thrown = dice.uniform(0.2, 0.9) * self.settings.max_speed
+        speed = torch.where(dice.chance(thrown_share), thrown, speed)
         return torch.stack([angle.cos(), angle.sin()], 1) * speed[:, None]
 
     def _views(

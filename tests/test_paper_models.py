@@ -96,7 +96,7 @@ def test_residual_flow_carries_the_coarsest_motion_down(residual_flow, batch):
     network = MaVfi(MaVfiSettings(width=0.125, residual_flow=residual_flow))
     nn.init.constant_(network.blocks[-1].output.bias[:1], 2)
     flows = network(batch.first, batch.second, torch.full_like(batch.t, 0.25)).flows
-    expected = [-1.2, 0, 3.6, 0] if residual_flow else [0] * 4
+    expected = [-0.8, 0, 2.4, 0] if residual_flow else [0] * 4
     assert flows.mean((0, 2, 3)).tolist() == pytest.approx(expected, abs=0.1)
 
 

@@ -31,7 +31,7 @@ def tiny_recipe(folder: Path, model: str, base: str = "default", **changes: dict
     tables = {
         "network": NETWORKS[model],
         "batch": {"size": 2, "crop": 32},
-        "optimiser": {"precision": "fp32", "compile": False},
+        "optimiser": {"precision": "fp32"},
         "schedule": {"warm_up": 0},
         "adversary": {"width": 4},
         "validation": {"count": 2},

@@ -19,9 +19,9 @@ BLOCK_WIDTHS = (128, 192, 288, 368, 512)  # not in the paper: these give its par
 TIME_CHANNELS = 3  # t is repeated up to a count that convolves quickly
 STATE_CHANNELS = 5 + TIME_CHANNELS  # with the flows and the guide map
 GROUP_CHANNELS = 16
-OUTPUT_GAIN = 0.3  # or one step of the optimiser would move the flow by whole pixels
+OUTPUT_GAIN = 0.2  # or one step of the optimiser would move the flow by whole pixels
 SHIFT_GAIN = 0.25
-RESIDUAL_GAIN = 0.05
+RESIDUAL_GAIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -154,12 +154,11 @@ class MaVfi(Network):
                 features += self._aligned(first[level], second[level], local, guide)
             times = (2 * t - 1).expand(-1, TIME_CHANNELS, *size)
             output = self.blocks[level](features, torch.cat([local / 2, logit / 2, times], 1))
-            motion, shift, change, residual = output.tensor_split([2, 4, 5], 1)
+            motion, shift, logit, residual = output.tensor_split([2, 4, 5], 1)
             update = _flows(motion, shift, t) * 2**level
             if self.settings.residual_flow:
                 update = update + resize(flows, update.shape[-2:])
-                change = change + resize(logit, change.shape[-2:])
-            flows, logit = update, change
+            flows = update
             stages.append(flows)
         mask = (logit + prior).sigmoid()
         if not self.settings.residual_map:

@@ -55,7 +55,6 @@ class OptimiserTable(Table):
     clip: NonNegativeFloat = 1  # the gradient's largest norm; 0 leaves it alone
     average: Decay = 0  # decay of the moving average of the weights, which is what is exported
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    compile: bool = False  # torch.compile: quicker steps after minutes of start-up
 
 
 class ScheduleTable(Table):

@@ -45,8 +45,6 @@ class Learner:
     ) -> None:
         self.module = module.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.synchronised = team.synchronised(module)
-        if settings.compile:
-            self.synchronised = torch.compile(self.synchronised)  # type: ignore[assignment]
         self._optimiser = build_optimiser(module.parameters(), settings)
         self._rates = [group["lr"] for group in self._optimiser.param_groups]
         self._scaler = torch.GradScaler(team.device.type, enabled=dtype == torch.float16)

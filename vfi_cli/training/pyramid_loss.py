@@ -57,6 +57,17 @@ def motion_errors(level: Level, truth: Tensor, weight: Tensor) -> tuple[Tensor, 
     return (miss * shares).mean(), -(chance.log() * shares).mean()
 
 
+def texture_error(frame: Tensor, truth: Tensor) -> Tensor:
+    """The share of each patch's slope that is wrong, so faint texture counts like strong."""
+    made, true = luma(frame), luma(truth)
+
+    def energy(image: Tensor) -> Tensor:
+        squares = image.diff(dim=2)[..., 1:].square() + image.diff(dim=3)[..., 1:, :].square()
+        return functional.avg_pool2d(squares, 4)
+
+    return (energy(made - true) / (energy(made) + energy(true) + NEGLIGIBLE_MSE)).mean()
+
+
 def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
     truths = {truth.shape[2:]: truth for truth in cells.descriptor_pyramid(batch.middle)}
     errors = [
@@ -69,6 +80,7 @@ def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -
         "coarse": torch.stack(errors).mean(),
         # As in PSNR, a tenth less error counts the same in an easy picture as in a hard one.
         "log_rmse": (squares / NEGLIGIBLE_MSE).log1p().mean() / 2,
+        "texture": texture_error(frame, batch.middle),
         "speckle": mask.diff(dim=2).abs().mean() + mask.diff(dim=3).abs().mean(),
     }
 
@@ -88,12 +100,13 @@ def flow_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> d
     at_rest = (exact == 0).all(1, keepdim=True)
     agreed = agreement(luma(batch.first - batch.second))
     held, moved = (functional.avg_pool2d(agreed * part, 2) for part in (at_rest, ~at_rest))
+    held = held * length(fine.detach()).clamp(max=1)  # elsewhere the flow holds it just as well
     return {
         "flow": torch.stack([last, *misses]).mean(),
         "choice": torch.stack(choices).mean(),
         # Steep near zero and flat far from it: this calms flow in faint texture, and leaves edges.
         "jitter": torch.stack([(length(x) * 8).log1p().mean() for x in jitters]).mean(),
-        "still": (held * (1 - prediction.still) ** 2 + moved * prediction.still**2).mean(),
+        "still": (held * (1 - prediction.still) ** 2 + moved * prediction.still / 2).mean(),
     }
 
 

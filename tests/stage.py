@@ -18,7 +18,7 @@ def terrain(height, width, seed=0):
 
 
 def pan(world, size, shift, t):
-    """The view at time t of a camera that moves by `shift` (dx, dy). Views start at whole pixels."""
+    """The view at time t of a camera that moves by `shift` (dx, dy), to the nearest pixel."""
     left, top = (round(abs(step) * (t if step >= 0 else 1 - t)) for step in shift)
     return world[top : top + size[0], left : left + size[1]].copy()
 

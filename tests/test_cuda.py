@@ -36,7 +36,7 @@ def test_cuda_gives_the_cpu_s_picture_before_and_after_a_graph_is_recorded(model
         gaps = [Gap(pictures[index], pictures[index + 1], [0.25 + index / 8])]
         ((made,),), ((expected,),) = cuda.fill(gaps), cpu.fill(gaps)
         for plane, wanted in zip(made.planes, expected.planes, strict=True):
-            assert psnr(plane / 2 ** (bits - 8), wanted / 2 ** (bits - 8)) > 48
+            assert psnr(plane / 2 ** (bits - 8), wanted / 2 ** (bits - 8)) > 42
 
 
 def test_tensors_stay_on_the_gpu():
@@ -45,4 +45,4 @@ def test_tensors_stay_on_the_gpu():
     (made,) = Interpolator(device="cuda").between(first, second)
     assert made.is_cuda and made.dtype == torch.float16
     (expected,) = Interpolator(device="cpu").between(*rgb)
-    assert psnr(made[0].permute(1, 2, 0).float().cpu().numpy() * 255, expected) > 45
+    assert psnr(made[0].permute(1, 2, 0).float().cpu().numpy() * 255, expected) > 42

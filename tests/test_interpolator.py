@@ -150,6 +150,12 @@ def test_batching_and_precision_change_only_rounding(default):
         assert min(psnr(a.planes[0], b.planes[0]) for a, b in zip(expected, made, strict=True)) > 50
 
 
+def test_a_frame_is_the_same_whatever_is_made_with_it(default):
+    first, second = (to_yuv(terrain(240, 320, seed)) for seed in (1, 2))  # nothing matches
+    alone, among = (default.fill([Gap(first, second, ts)])[0][0] for ts in ([0.5], [0.5, 0.2, 0.7]))
+    assert psnr(alone.planes[0], among.planes[0]) > 55
+
+
 @pytest.mark.parametrize("scale", [0.5, 0.37, 2])
 def test_motion_can_be_estimated_at_another_scale(scale):
     first, truth, second = (view(t, (150, 203)) for t in (0, 0.5, 1))

@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 from vfi_cli.errors import VfiError
 
 if TYPE_CHECKING:
-    from vfi_cli.api import upsample
+    from vfi_cli.api import upsample, upsample_many
     from vfi_cli.interpolator import Interpolator
 
 __version__ = "0.1.0"
-__all__ = ["Interpolator", "VfiError", "upsample"]
+__all__ = ["Interpolator", "VfiError", "upsample", "upsample_many"]
 
 # Imported on first use, so that `vfi --help` needs no torch and training needs no PyAV.
-_HOMES = {"Interpolator": "vfi_cli.interpolator", "upsample": "vfi_cli.api"}
+_HOMES = {
+    "Interpolator": "vfi_cli.interpolator",
+    "upsample": "vfi_cli.api",
+    "upsample_many": "vfi_cli.api",
+}
 
 
 def __getattr__(name: str) -> Any:

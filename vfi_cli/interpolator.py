@@ -96,9 +96,12 @@ class Interpolator:
         """How many new frames like this one to ask of `fill` at once."""
         return self._maker.capacity(picture.size)
 
-    @torch.inference_mode()
     def fill(self, gaps: Sequence[Gap]) -> list[list[Picture]]:
         """Each gap's new pictures. Work on the last gap's pictures is kept for the next call."""
+        return self._fill(gaps, repeatable=True)
+
+    @torch.inference_mode()
+    def _fill(self, gaps: Sequence[Gap], repeatable: bool) -> list[list[Picture]]:
         moving = [gap for gap in gaps if gap.times and not _same(gap.first, gap.second)]
         ends = [picture for gap in moving for picture in (gap.first, gap.second)]
         new = [picture for picture in dict.fromkeys(ends) if picture not in self._recent]
@@ -108,7 +111,7 @@ class Interpolator:
 
         pairs = [(Pair(frames[gap.first], frames[gap.second]), gap.times) for gap in moving]
         jobs = [(pair, float(t)) for pair, times in pairs for t in times]
-        made = self._maker.make(jobs, self._transfer.download)
+        made = self._maker.make(jobs, self._transfer.download, repeatable)
         self._transfer.wait()
         if made and made[0].layout.alpha and not self.network.spec.has_motion:
             moved = itertools.chain(*self._alpha_mover.fill(moving))
@@ -132,7 +135,8 @@ class Interpolator:
         left = last[1] if last and np.array_equal(last[0], first) else _split(first)
         right = _split(second)
         self._last_array = second.copy(), right
-        return [cv2.merge(picture.planes) for picture in self.fill([Gap(left, right, times)])[0]]
+        (pictures,) = self._fill([Gap(left, right, times)], repeatable=False)
+        return [cv2.merge(picture.planes) for picture in pictures]
 
     def _between_tensors(self, first: Tensor, second: Tensor, times: list[float]) -> list[Tensor]:
         with torch.inference_mode():

@@ -1,5 +1,6 @@
 """Run a network on frames of any size: scaled, padded, batched and, if need be, in tiles."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -34,10 +35,9 @@ class Estimator:
 
     def working_size(self, size: Size) -> Size:
         """The size at which the network sees a picture."""
-        scale = self.scale or 1.0
-        if self.scale is None and self.spec.motion_pixels is not None:
-            while math.prod(size) * scale**2 > self.spec.motion_pixels:
-                scale /= 2
+        room = (self.spec.motion_pixels or math.inf) / math.prod(size)
+        offered = (scale / 2**n for n in itertools.count() for scale in self.spec.scales)
+        scale = self.scale or next(scale for scale in offered if scale**2 <= room)
         return math.ceil(size[0] * scale), math.ceil(size[1] * scale)
 
     def working_bytes(self, size: Size) -> int:

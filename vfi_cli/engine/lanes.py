@@ -19,13 +19,17 @@ class Lanes:
         self.count = min(self.cores, MAX_LANES) if device.type == "cpu" else 1
         self._pool = ThreadPoolExecutor(self.count, "vfi-lane", self._take_share)
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], always: bool = False
+    ) -> list[Result]:
+        """A lone item gets all the cores, unless `always`: rounding depends on how many it has."""
         work = torch.inference_mode()(work)
-        if self.count == 1 or len(items) <= 1:
+        if self.count == 1 or (len(items) <= 1 and not always):
             return [work(item) for item in items]
         results = list(self._pool.map(work, items))
-        if torch.get_num_threads() == self.cores:
-            torch.set_num_threads(self.cores)  # new threads inherit the last value set anywhere
+        torch.set_num_threads(
+            torch.get_num_threads()
+        )  # new threads inherit the last value set anywhere
         return results
 
     def _take_share(self) -> None:

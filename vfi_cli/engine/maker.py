@@ -1,5 +1,6 @@
 """Make the frames between pairs: in batches, and directly or by halving."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -33,10 +34,15 @@ class Maker:
         """How many frames of this size are best made together."""
         return self._batch(size) * self._lane_count(size)
 
-    def make(self, jobs: Sequence[Job], finish: Callable[[Frame], Made]) -> list[Made]:
-        """The frame for each job, passed through `finish` as soon as it can be."""
+    def make(
+        self, jobs: Sequence[Job], finish: Callable[[Frame], Made], repeatable: bool = False
+    ) -> list[Made]:
+        """The frame for each job, passed through `finish` as soon as it can be.
+
+        A `repeatable` frame has the same bits whatever is made with it, and is slower if alone.
+        """
         if self.mode == "direct":
-            return self._direct(jobs, finish)
+            return self._direct(jobs, finish, repeatable)
         wanted = [(pair, round(t * NODES)) for pair, t in jobs]
         nodes = {(pair, 0): pair.first for pair, _ in wanted}
         nodes |= {(pair, NODES): pair.second for pair, _ in wanted}
@@ -46,11 +52,14 @@ class Maker:
             due = [(pair, n - n % (2 * half) + half) for pair, n in wanted if n % (2 * half)]
             due = list(dict.fromkeys(due))
             halves = [(Pair(nodes[pair, n - half], nodes[pair, n + half]), 0.5) for pair, n in due]
-            nodes.update(zip(due, self._direct(halves, lambda frame: frame), strict=True))
+            middles = self._direct(halves, lambda frame: frame, repeatable)
+            nodes.update(zip(due, middles, strict=True))
             half //= 2
         return [finish(nodes[node]) for node in wanted]
 
-    def _direct(self, jobs: Sequence[Job], finish: Callable[[Frame], Made]) -> list[Made]:
+    def _direct(
+        self, jobs: Sequence[Job], finish: Callable[[Frame], Made], repeatable: bool
+    ) -> list[Made]:
         def run(batch: Sequence[Job]) -> list[Made]:
             predictions = zip(batch, self.estimator.predict(batch), strict=True)
             return [finish(render(pair, prediction)) for (pair, _), prediction in predictions]
@@ -62,11 +71,13 @@ class Maker:
             # Lanes that memory does not limit take all the jobs, so that none waits for another.
             group = jobs[len(made) :][: None if lanes == self.lanes.count > 1 else batch * lanes]
             batch = min(batch, math.ceil(len(group) / lanes))
-            frames = dict.fromkeys(f for pair, _ in group for f in (pair.first, pair.second))
+            ends = (frame for pair, _ in group for frame in (pair.first, pair.second))
+            frames = [frame for frame in dict.fromkeys(ends) if frame.features is None]
+            always = repeatable and lanes > 1
             batches = [group[start : start + batch] for start in range(0, len(group), batch)]
             try:
-                self.lanes.map(self.estimator.encode, [f for f in frames if f.features is None])
-                made += [frame for results in self.lanes.map(run, batches) for frame in results]
+                self.lanes.map(self.estimator.encode, frames, always)
+                made += itertools.chain(*self.lanes.map(run, batches, always))
             except torch.OutOfMemoryError as error:
                 if batch == 1:
                     raise VfiError(

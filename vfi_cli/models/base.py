@@ -16,7 +16,8 @@ class Spec:
     modes: tuple[Mode, ...] = ("direct", "recursive")  # the first is the default
     size_multiple: int = 1  # of the height and width given to `encode`
     has_motion: bool = True  # False: it predicts only a residual, and so only at full size
-    motion_pixels: int | None = None  # larger pictures are halved until they fit, by default
+    motion_pixels: int | None = None  # by default, larger pictures are scaled down to fit this
+    scales: tuple[float, ...] = (1,)  # tried in turn for that, then their halves, and so on
     bytes_per_pixel: int = 0  # peak working memory for one new frame, in float32
     tile_margin: int | None = None  # the context that a tile needs; None: it is never tiled
 

@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.pyramid import cells
-from vfi_cli.models.pyramid.network import Level, PyramidPrediction
+from vfi_cli.models.pyramid.chooser import Level
+from vfi_cli.models.pyramid.network import PyramidPrediction
 from vfi_cli.models.warp import agreement, luma, resize
 from vfi_cli.training.batch import Batch
 

@@ -66,25 +66,32 @@ def reach(motions: Tensor, t: Tensor) -> Tensor:
 
 def sample(values: Tensor, places: Tensor) -> Tensor:
     """Values given for each cell or each pixel corner, at places from `reach`: (2N, C, K, h, w)."""
-    grid, at_corners = places.flatten(2, 3), values.shape[-1] > places.shape[-1]
-    quick = values.is_cpu and values.shape[1] in (1, 4) and max(grid.shape) < REMAP_LIMIT
-    if quick and not grid.requires_grad:
-        found = _remap(values, grid, at_corners)
-    else:
-        grid = grid.permute(0, 2, 3, 1)
-        found = functional.grid_sample(values, grid, "bilinear", "border", at_corners)
+    grid, at_corners = places.flatten(2, 3).permute(0, 2, 3, 1), _at_corners(values, places)
+    found = functional.grid_sample(values, grid, "bilinear", "border", at_corners)
     return found.unflatten(2, places.shape[2:4])
 
 
-def _remap(values: Tensor, grid: Tensor, at_corners: bool) -> Tensor:
-    """What `grid_sample` gives. On a CPU, OpenCV does four channels in a fifth of its time."""
+def sample_channels(values: Tensor, places: Tensor) -> list[Tensor]:
+    """What `sample` gives, channel by channel and without gradients.
+
+    On a CPU this is OpenCV's work, since it does four channels in a fifth of torch's time.
+    """
+    grid = places.flatten(2, 3)
+    if not values.is_cpu or max(grid.shape) >= REMAP_LIMIT:
+        return list(sample(values, places).unbind(1))
     last = torch.tensor([values.shape[-1] - 1, values.shape[-2] - 1]).view(2, 1, 1)
-    maps = (grid * ((last + (not at_corners)) / 2)).add_(last / 2).numpy()
-    found = values.new_empty(len(values), *grid.shape[2:], values.shape[1])
-    images = values.permute(0, 2, 3, 1).contiguous().numpy()
-    for image, (x, y), target in zip(images, maps, found.numpy(), strict=True):
-        cv2.remap(image, x, y, cv2.INTER_LINEAR, target, cv2.BORDER_REPLICATE)
-    return found.permute(0, 3, 1, 2)
+    maps = (grid * ((last + (not _at_corners(values, places))) / 2)).add_(last / 2).numpy()
+    channels: list[Tensor] = []
+    for group in values.split(4 if values.shape[1] >= 4 else 1, 1):
+        found = values.new_empty(len(values), *grid.shape[2:], group.shape[1])
+        for planes, (x, y), target in zip(group.numpy(), maps, found.numpy(), strict=True):
+            cv2.remap(cv2.merge(list(planes)), x, y, cv2.INTER_LINEAR, target, cv2.BORDER_REPLICATE)
+        channels += found.unflatten(1, places.shape[2:4]).unbind(-1)
+    return channels
+
+
+def _at_corners(values: Tensor, places: Tensor) -> bool:
+    return values.shape[-1] > places.shape[-1]
 
 
 def box(x: Tensor) -> Tensor:

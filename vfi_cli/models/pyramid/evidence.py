@@ -64,9 +64,9 @@ def search(pair: Tensor, leftover: Tensor, t: Tensor, radius: float) -> tuple[Te
 
     padded = torch.cat([pair[:, :COLOURS], leftover.sqrt()], 1)
     padded = functional.pad(padded, (span,) * 4, "replicate")
-    views = padded.unfold(2, height, 1).unfold(3, width, 1)
+    views = padded.unfold(2, height, 1).unfold(3, width, 1).permute(0, 2, 3, 1, 4, 5)
     frames = torch.arange(2 * count, device=t.device)[:, None]
-    left, right = views[frames, :, shifts[..., 1], shifts[..., 0]].chunk(2)
+    left, right = views[frames, shifts[..., 1], shifts[..., 0]].chunk(2)
 
     cost = left[:, :, :COLOURS].sub_(right[:, :, :COLOURS]).abs_().sum(2)
     gain = box((left[:, :, COLOURS] * right[:, :, COLOURS]).sub_(cost, alpha=0.5).relu_())

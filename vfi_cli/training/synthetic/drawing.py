@@ -48,7 +48,7 @@ def bodies(canvas: np.ndarray, rng: Generator) -> None:
 
 
 def balls(canvas: np.ndarray, rng: Generator) -> None:
-    for _ in range(rng.integers(2, 10)):
+    for _ in range(rng.integers(2, 13)):
         blob(canvas, rng, log_uniform(rng, 3, 12), SOLID, None)
 
 
@@ -78,7 +78,7 @@ def lettering(canvas: np.ndarray, rng: Generator) -> None:
         x, y = (int(v) for v in point(rng) - (40, 0))
         size, font = log_uniform(rng, 0.35, 1.5), int(rng.integers(0, 5))
         strokes = np.zeros(canvas.shape[:2], np.uint8)
-        weight = int(rng.integers(1, 2 + 2 * size))
+        weight = int(rng.integers(1, int(2 + 2 * size)))
         cv2.putText(
             strokes, text[: rng.integers(3, 15)], (x, y), font, size, 255, weight, cv2.LINE_AA
         )

@@ -17,7 +17,7 @@ STILL_SIDE = 768  # larger stills are reduced until their shorter side is about 
 MAX_STILLS = 2000  # more are thinned evenly, which bounds the memory at a few GB
 DRAWN_TEXTURES = 64
 SHAPES_A_KIND = 100
-KINDS = (*[drawing.bodies] * 9, *[drawing.limbs] * 4, *[drawing.balls] * 6, drawing.bars)
+KINDS = (*[drawing.bodies] * 9, *[drawing.limbs] * 4, *[drawing.balls] * 3, drawing.bars)
 
 
 def read_still(path: Path) -> np.ndarray:
@@ -52,23 +52,26 @@ class Materials:
         self.drawn_share = drawn_share if stills else 1
         self.drawn = [kept(drawing.texture(rng)) for _ in range(DRAWN_TEXTURES)]
         self.shapes = [kept(drawing.shape(kind, rng)) for kind in KINDS * SHAPES_A_KIND]
+        self.balls = [kept(drawing.shape(drawing.balls, rng)) for _ in range(300)]
         self.overlays = [kept(drawing.shape(drawing.lettering, rng)) for _ in range(200)]
 
     def backdrop(self, dice: Dice, size: int) -> Tensor:
         """RGB canvases with room to move in, (N, 3, S, S) in [0, 1]."""
         return self._textures(dice, size + size // 4)
 
-    def thing(self, dice: Dice, size: int, lettered: Tensor) -> Tensor:
+    def thing(self, dice: Dice, size: int, lettered: Tensor, small: Tensor) -> Tensor:
         """Canvases of RGB, multiplied by opacity, and opacity: (N, 4, size, size) in [0, 1]."""
         shapes = []
-        for is_lettered, (which, *place) in zip(lettered.tolist(), dice.fractions(4), strict=True):
-            bank = self.overlays if is_lettered else self.shapes
+        kinds = torch.where(lettered, 2, small.long()).tolist()
+        for kind, (which, *place) in zip(kinds, dice.fractions(4), strict=True):
+            bank = (self.shapes, self.balls, self.overlays)[kind]
             shapes.append(cut(bank[int(which * len(bank))], size, *place))
         opacity, ink = (torch.stack(shapes) / 255).split(1, 1)
         paint = (dice.uniform(0, 1, 1, 1, 1) + dice.normal(0.2, 3, 1, 1)).clamp(0, 1)
-        flatness = (dice.uniform(0.5, 1.3).clamp(max=1) * (dice.chance(0.3) | lettered)).view(
-            -1, 1, 1, 1
-        )
+        flatness = (
+            dice.uniform(0.5, 1.3).clamp(max=1)
+            * (dice.chance(0.3) | lettered | (small & dice.chance(0.3)))
+        ).view(-1, 1, 1, 1)
         colour = torch.lerp(self._textures(dice, size), paint, flatness)
         return torch.cat([colour * (opacity - ink).clamp(min=0), opacity], 1)
 

@@ -1,0 +1,32 @@
+"""The learned part of a pass."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+MEMORY = 16  # channels that a pass hands to the next
+
+
+class Trunk(nn.Module):
+    """Residual convolutions from measurements and memory to outputs that start near zero."""
+
+    def __init__(self, inputs: int, width: int, dilations: tuple[int, ...], outputs: int) -> None:
+        super().__init__()
+        self.enter = nn.Conv2d(inputs, width, 1)
+        self.recall = nn.Conv2d(MEMORY, width, 1, bias=False)
+        self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, 1, d, d) for d in dilations)
+        self.head = nn.Conv2d(width, outputs, 1)
+        for parameter in self.head.parameters():
+            nn.init.normal_(parameter, std=0.004)
+
+    def forward(self, measurements: list[Tensor], memory: Tensor | None) -> Tensor:
+        # As a matrix product, the first convolution also turns the planes channels-last for free.
+        planes = torch.cat(measurements, 1)
+        weight = self.enter.weight.flatten(1).T.expand(len(planes), -1, -1)
+        x = torch.baddbmm(self.enter.get_parameter("bias"), planes.flatten(2).mT, weight)
+        x = x.unflatten(1, planes.shape[2:]).permute(0, 3, 1, 2)
+        if memory is not None:
+            x = self.recall(memory).add_(x)
+        for layer in self.layers:
+            x = layer(functional.relu(x)).add_(x)
+        return self.head(functional.relu(x))

@@ -35,7 +35,7 @@ def census(frame: Tensor, truth: Tensor) -> Tensor:
 
 def _soft_census(frame: Tensor) -> Tensor:
     patches = functional.unfold(frame.mean(1, keepdim=True), CENSUS_SIDE)
-    contrast = patches - patches[:, CENSUS_SIDE**2 // 2, None]
+    contrast = 255 * (patches - patches[:, CENSUS_SIDE**2 // 2, None])  # in 8-bit levels
     return contrast * (0.81 + contrast.square()).rsqrt()
 
 

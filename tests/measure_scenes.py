@@ -98,6 +98,7 @@ def cut_trials(a: Images, b: Images) -> Iterator[tuple[str, Trial]]:
     yield "cut, at 8x speed", (a[:32:8] + b[:32:8], {4})
     yield "cut, on threes", (held(a[:6:2] + b[::2], [3], 18)[0], {9})
     yield "cut to a closer view", (a[:4] + [closer(image) for image in a[4:8]], {4})
+    yield "shot of one frame", ([*a[:4], b[0], *(image[::-1] for image in a[4:8])], {4, 5})
     yield "white flash", ([*a[:4], a[4] | 255, *a[5:8]], {4})
     yield "weak flash", ([*a[:4], cv2.add(a[4], (60,) * 3), *a[5:8]], {4})
     for speed in (1, 2, 4, 8):

@@ -164,3 +164,35 @@ def test_stills_and_slow_movement_are_never_repeats(speed):
 
 def test_a_long_hold_is_not_a_repeat():
     assert found([view(4 * n) for n in (0, 1, 2, *[3] * 8, 4, 5)]) == {}
+
+
+@pytest.mark.parametrize("lengths", [(1, 6), (6, 1), (5, 1, 5), (5, 2, 5), (1, 1, 5), (5, 1, 1)])
+def test_cuts_at_the_ends_and_next_to_each_other(lengths):
+    images = [image for seed, length in enumerate(lengths) for image in shot(length, seed)]
+    assert found(images) == dict.fromkeys(np.cumsum(lengths[:-1]).tolist(), "cut")
+
+
+def test_a_flash_on_the_first_or_last_frame_is_not_mixed_in():
+    first, *middle, last = shot(8)
+    assert found([first | 255, *middle, last | 255]) == {1: "cut", 7: "cut"}
+
+
+def test_repeats_next_to_the_ends_and_to_a_cut():
+    images = [view(6 * n) for n in (0, 0, 1, 1, 2)] + [view(6 * n, 1) for n in (0, 0, 1, 1, 2)]
+    assert found(images) == repeats(1, 3, 6, 8) | {5: "cut"}
+
+
+@pytest.mark.parametrize(("drawn", "padded"), [(24, 30), (30, 60)])
+def test_padding_is_found_amid_movement_of_under_a_pixel(drawn, padded):
+    drawings = [(n + 1) * drawn // padded for n in range(22)]
+    moves = [np.float32([[1, 0, -0.6 * n], [0, 1, 0]]) for n in drawings]
+    images = [cv2.warpAffine(scenery(0), move, (128, 72)) for move in moves]
+    assert found(images) == repeats(*(n for n in range(1, 21) if drawings[n] == drawings[n - 1]))
+
+
+@pytest.mark.parametrize("speed", [0.5, 0.8])
+def test_a_slow_sprite_on_whole_pixels_is_no_cadence(speed):
+    images = [view(0).copy() for _ in range(16)]
+    for n, image in enumerate(images):
+        image[20:50, int(speed * n) + 30 :][:, :30] = view(0, seed=1)[:30, :30]
+    assert found(images) == {}

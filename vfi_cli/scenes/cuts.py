@@ -6,6 +6,7 @@ from vfi_cli.scenes.likeness import Likeness
 from vfi_cli.scenes.window import Window
 
 MATCHED = 0.12  # a mismatch below this is never a cut
+CALM = 0.2
 UNRELATED = 0.45  # a mismatch that the search for motion leaves only in unrelated pictures
 SAME_PALETTE = 0.08
 OTHER_PALETTE = 0.33
@@ -32,7 +33,19 @@ def is_cut(window: Window, step: int, is_long: bool) -> bool:
         return False
     if level_jumps or (pair.mismatch > UNRELATED and (is_long or not sides)):
         return True
-    return bool(sides) and _stands_out(pair, sides)
+    return bool(sides) and (_stands_out(pair, sides) or _borders_lone_frame(window, step))
+
+
+def _borders_lone_frame(window: Window, step: int) -> bool:
+    """Whether one of the step's two frames matches neither of the calm shots around it."""
+    for lone in (step - 1, step):
+        near = [one for one in range(lone - 1, lone + 3) if one > 0 and window.has(one)]
+        steps = {one: window.likeness(one - 1, one) for one in near}
+        own = [steps.pop(one) for one in (lone, lone + 1) if one in steps]
+        calm = bool(steps) and all(other.matches_within(CALM) for other in steps.values())
+        if len(own) == 2 and calm and all(one.mismatch > UNRELATED for one in own):
+            return True
+    return False
 
 
 def _stands_out(pair: Likeness, sides: list[_Side]) -> bool:

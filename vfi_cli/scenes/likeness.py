@@ -1,7 +1,8 @@
 """How alike two pictures are. Levels run from 0 to 255."""
 
+import itertools
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
@@ -36,6 +37,19 @@ class Likeness:
             beyond = (cv2.absdiff(first, second) - explained)[1:-1, 1:-1]  # things enter at edges
             largest = float(beyond.max(initial=largest))
         return largest
+
+    def off_grid_share(self, noise: float) -> float:
+        """The share of the change beyond `noise` that no step of a whole source pixel explains."""
+        first, second = self._first.planes[0], self._second.planes[0]
+        near, far = np.array([0, 1, 0], np.float32), np.array([1, -1, 0], np.float32)
+        back = near + far / self._first.shrink
+        kernels = itertools.product((near, back, back[::-1].copy()), repeat=2)
+        changes = [cv2.absdiff(cv2.sepFilter2D(first, -1, *pair), second) for pair in kernels]
+        left, whole = (
+            np.maximum(change[3:-3, 3:-3] - np.float32(noise), 0).sum()
+            for change in (reduce(np.minimum, changes), changes[0])
+        )
+        return float(left / (whole + 1))
 
     @cached_property
     def changed_share(self) -> float:

@@ -77,7 +77,7 @@ class Scenes(Generic[Frame]):
         """How many frames show this one: itself and its repeats."""
         if not self.find_repeats or (hold := self._likely_hold(index)) is None:
             return 1
-        if not (hold.is_sure(repeats.ALONE_SHARE) and self._flows(index)):
+        if not (hold.is_sure and self._flows(index)):
             others = range(index - LONGEST_HOLD_FRAMES, index + LONGEST_HOLD_FRAMES + 1)
             nearby = [self._likely_hold(other) for other in others if other != index]
             if not repeats.in_cadence(hold, [other for other in nearby if other]):

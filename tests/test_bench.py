@@ -186,3 +186,16 @@ def test_models_lists_sizes_speeds_device_and_encoders(monkeypatch):
     monkeypatch.setattr(sys.modules["vfi_cli.cli.models"], "_TIMED_SIZE", (32, 160))
     shown = vfi("models", "--device", "cpu").stdout
     assert all(text in shown for text in ("pyramid (default)", "blend", "Device: cpu", "libx264"))
+
+
+@pytest.mark.parametrize("plot", ["a.png", "a.svg", "a.pdf"])
+def test_a_report_replaces_only_a_report(tmp_path, plot):
+    write_triplet([tmp_path / "set" / f"{n}.png" for n in range(3)], FADE[:3])
+    (mine := tmp_path / "mine.json").write_text("{}")
+    command = ("bench", "--dataset", tmp_path / "set", "--model", "blend")
+    for _ in range(2):
+        vfi(*command, "--json", tmp_path / "a.json", "--plot", tmp_path / plot)
+    for option, path in (("--json", mine), ("--plot", tmp_path / "set" / "1.png")):
+        with pytest.raises(VfiError, match="no report"):
+            vfi(*command, option, path)
+    assert mine.read_text() == "{}"

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vfi_cli.bench.scoring import Result
+from vfi_cli.bench.signature import SIGNATURE
 from vfi_cli.files import whole_file
 
 
@@ -17,7 +18,7 @@ def write_plot(path: Path, measured: list[Result], reported: list[Result]) -> No
         ours, theirs = ([x for x in rows if x.dataset == dataset] for rows in (measured, reported))
         _panel(figure.add_subplot(len(datasets), 1, place), ours, theirs)
     with whole_file(path) as scratch:
-        figure.savefig(scratch)
+        figure.savefig(scratch, metadata={"Title": SIGNATURE})
 
 
 def _panel(axes: Axes, measured: list[Result], reported: list[Result]) -> None:

@@ -11,6 +11,7 @@ from vfi_cli.bench.contenders import Contender, checked_names, load_contenders
 from vfi_cli.bench.datasets import Dataset, open_datasets
 from vfi_cli.bench.reported import reported
 from vfi_cli.bench.scoring import Result, label_of, score
+from vfi_cli.bench.signature import SIGNATURE
 from vfi_cli.errors import VfiError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Report:
     speed: list["Timing"] = field(default_factory=list)
 
     def as_json(self) -> str:
-        return json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=1)
+        return json.dumps({"title": SIGNATURE, "version": FORMAT_VERSION, **asdict(self)}, indent=1)
 
 
 class Bench:

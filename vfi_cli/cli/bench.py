@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from vfi_cli.bench.scoring import Result
     from vfi_cli.bench.speed import Timing
 
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _STAGES = ("decode", "scenes", "model", "encode", "together")
 
 
@@ -83,8 +83,9 @@ def bench(
 def _check_outputs(
     json_file: Path | None, plot: Path | None, dataset: str | None, inputs: list[Path]
 ) -> None:
+    from vfi_cli.bench.signature import is_report
     from vfi_cli.outputs import check_output
-    from vfi_cli.video.inputs import is_image, is_video
+    from vfi_cli.video.inputs import STDIO, is_image, is_video
 
     if plot and dataset is None:
         raise VfiError("--plot draws scores, so it needs --dataset.")
@@ -94,6 +95,8 @@ def _check_outputs(
         raise VfiError(f"--json names the report to write, and {json_file} is no name for one.")
     for output in filter(None, (json_file, plot)):
         check_output(output, inputs, overwrite=True)
+        if output != STDIO and output.exists() and not is_report(output):
+            raise VfiError(f"{output} exists and is no report of vfi's. Choose another name.")
 
 
 def _show(report: "Report", file: TextIO) -> None:

@@ -111,6 +111,14 @@ def test_a_partial_result_replaces_no_file_of_the_users(tmp_path):
     assert (tmp_path / "out.partial.mp4").read_text() == "mine"
 
 
+def test_a_partial_result_never_replaces_the_input(tmp_path):
+    source = convert(write_clip(tmp_path / "in.mp4", 24), "out.partial.mp4").output
+    source.write_bytes(damaged := source.read_bytes()[:-300])
+    with pytest.raises(DamagedInput):
+        convert(source, "out.mp4")
+    assert source.read_bytes() == damaged
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
@@ -194,11 +202,12 @@ def test_nothing_is_replaced_unasked_and_the_input_never(tmp_path):
     assert source.read_bytes() == original
 
 
-def test_a_folder_of_other_things_gets_the_result_inside_it(tmp_path):
+@pytest.mark.parametrize("name", ["IMG_0001.png", "20240101.jpg"])
+def test_a_folder_of_other_things_gets_the_result_inside_it(tmp_path, name):
     (tmp_path / "photos").mkdir()
-    (tmp_path / "photos" / "IMG_0001.png").write_text("mine")
+    (tmp_path / "photos" / name).write_text("mine")
     convert(write_clip(tmp_path / "in.mp4", 2), "photos", overwrite=True)
-    assert names(tmp_path / "photos") == ["IMG_0001.png", "in_2x.mp4"]
+    assert names(tmp_path / "photos") == [name, "in_2x.mp4"]
 
 
 def fail_with_full_disk(*_, **__):

@@ -119,15 +119,19 @@ def test_an_interrupted_short_job_leaves_nothing(tmp_path):
     assert clips.names(tmp_path) == ["in.mp4"]
 
 
-@pytest.mark.parametrize("change", ["contents", "settings", "weights", "name"])
+@pytest.mark.parametrize("change", ["contents", "times", "settings", "weights", "name"])
 def test_only_the_same_job_resumes(tmp_path, save_always, change):
-    source = write_clip(tmp_path / "in.mp4", 20)
+    def write(scene=0, gap_after=5):
+        frames = [clips.pan(step, scene=scene) for step in range(20)]
+        ticks = [step + (step > gap_after) for step in range(20)]
+        return write_clip(tmp_path / "in.mkv", frames, ticks=ticks, codec="ffv1")
+
+    source = write()
     with pytest.raises(KeyboardInterrupt):
         convert(source, "out.mp4", progress=stop_after(30))
-    if change == "contents":
-        write_clip(source, [clips.pan(step, scene=1) for step in range(20)])
+    write(**{"contents": {"scene": 1}, "times": {"gap_after": 9}}.get(change, {}))
     if change == "name":
-        source = source.rename(tmp_path / "renamed.mp4")
+        source = source.rename(tmp_path / "renamed.mkv")
     options = {"settings": {"crf": 30}, "weights": {"model": None}}.get(change, {})
     assert bool(convert(source, "out.mp4", **options).resumed_frames) == (change == "name")
     assert not work_folder_of(tmp_path / "out.mp4").exists()
@@ -219,6 +223,7 @@ def test_a_batch_loads_the_model_once_and_skips_what_it_finished(tmp_path, monke
         ("b.mkv", "ffv1"),
         ("c.avi", "mpeg4"),
         ("d.ts", "libx264"),
+        *[("f.mpg", "mpeg2video"), ("g.y4m", "rawvideo"), ("h.nut", "ffv1"), ("i.flv", "libx264")],
     ]:
         write_clip(tmp_path / name, 3, codec=codec)
     write_clip(tmp_path / "e.gif", 3, rate=10, codec="gif", pixel_format="rgb8")
@@ -228,12 +233,12 @@ def test_a_batch_loads_the_model_once_and_skips_what_it_finished(tmp_path, monke
     def statuses(**options):
         return [result.status for result in upsample_many([tmp_path], **BLEND, **options)]
 
-    assert statuses() == ["done"] * 5
-    assert statuses() == ["skipped"] * 10
+    assert statuses() == ["done"] * 9
+    assert statuses() == ["skipped"] * 18
     assert len(loads) == 1
     write_clip(tmp_path / "a.mp4", 4)
     assert statuses()[0] == "failed"
-    assert statuses(overwrite=True) == ["done"] + ["skipped"] * 9
+    assert statuses(overwrite=True) == ["done"] + ["skipped"] * 17
 
 
 def test_two_inputs_never_share_an_output(tmp_path):

@@ -269,3 +269,27 @@ def test_hardware_codecs_are_used_only_where_they_open(tmp_path, monkeypatch):
 def test_mp4_starts_fast_and_tags_hevc_for_apple(tmp_path):
     data = convert(write_clip(tmp_path / "in.mp4", 2), codec="hevc").output.read_bytes()
     assert 0 < data.index(b"hvc1") < data.index(b"mdat")
+
+
+def test_images_each_saved_in_its_smallest_form_keep_colour_and_alpha(tmp_path):
+    (folder := tmp_path / "shot").mkdir()
+    images = [np.zeros((64, 96), np.uint8), clips.pan(0), clips.with_alpha(1)]
+    for number, image in enumerate(map(Image.fromarray, images)):
+        image.save(folder / f"{number}.png")
+    made = sorted(convert(folder).output.iterdir())[::2]
+    for path, image in zip(made, map(Image.fromarray, images), strict=True):
+        assert np.array_equal(Image.open(path), image.convert("RGBA"))
+
+
+def test_tiff_tags_that_the_decoder_does_not_know_are_no_damage(tmp_path):
+    (folder := tmp_path / "scan").mkdir()
+    for step in range(2):
+        Image.fromarray(clips.pan(step)).save(folder / f"{step}.tif", tiffinfo={700: b"<xmp/>"})
+    assert convert(folder).frames == 4
+
+
+@pytest.mark.parametrize("name", ["out.avi", "out.mkv"])
+def test_raw_rgb_stays_exact(tmp_path, name):
+    source = write_clip(tmp_path / "in.avi", 2, codec="rawvideo", pixel_format="bgr24")
+    made = clips.decoded(convert(source, name).output)[2]
+    assert np.array_equal(made.to_ndarray(format="rgb24"), clips.pan(1))

@@ -10,6 +10,8 @@ from clips import Sound, convert, write_clip
 from vfi_cli import VfiError
 from vfi_cli.options import parse_rate, parse_time
 from vfi_cli.video.clock import fit
+from vfi_cli.video.reader import read_frames
+from vfi_cli.video.source import probe
 
 FILM = Fraction(24000, 1001)
 UNEVEN = [0, 1, 2, 3, 6, 9, 12, 13, 14, 15]
@@ -178,3 +180,31 @@ def test_cuts_and_repeats_are_counted_and_the_cut_is_not_mixed(tmp_path):
     assert result.repeats >= 5
     assert np.array_equal(made[23], made[22])
     assert convert(tmp_path / "in.mkv", "kept.mkv", keep_repeats=True).repeats == 0
+
+
+def test_frames_without_timestamps_among_stamped_ones(tmp_path):
+    source = write_clip(tmp_path / "in.mpg", [clips.pan(n, (16, 32)) for n in range(96)])
+    assert None in [frame.pts for frame in clips.decoded(source)]
+    assert clips.times(convert(source, "out.mp4").output) == pytest.approx(np.arange(192) / 48)
+
+
+@pytest.mark.parametrize("name", ["in.mp4", "in.mkv"])
+def test_end_inside_a_long_hold_ends_there(tmp_path, name):
+    source = write_clip(tmp_path / name, ticks=[*range(6), *range(240, 246)])
+    assert clips.seconds(convert(source, end=1).output) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["in.mpg", "joined.ts"])
+def test_a_frame_is_the_same_wherever_reading_starts(tmp_path, name):
+    frames = [clips.pan(step, (32, 64)) for step in range(100)]
+    path = write_clip(tmp_path / name, frames, codec="mpeg2video", options={"bf": "2", "g": "9"})
+    path.write_bytes(path.read_bytes() * (2 if name == "joined.ts" else 1))
+    source = probe(path)
+
+    def read(start):
+        frames = (frame for frame in read_frames(source, start) if frame.time >= start)
+        return [(frame.time, frame.picture.planes[0].tobytes()) for frame in frames]
+
+    whole = read(Fraction(0))
+    for number in range(5, len(whole), 7):
+        assert read(whole[number][0]) == whole[number:]

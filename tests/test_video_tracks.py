@@ -148,3 +148,28 @@ def test_drop_frame_timecode_skips_its_labels():
     assert retimed_timecode("00:00:59;29", ntsc, 2 * ntsc, 1 / ntsc) == "00:01:00;04"
     assert retimed_timecode("00:09:59;29", ntsc, 2 * ntsc, 1 / ntsc) == "00:10:00;00"
     assert retimed_timecode("10:12:00;02", ntsc, Fraction(60), Fraction(0)) == "10:12:00:04"
+
+
+def test_cues_that_overlap_are_shown_together_in_mp4(tmp_path):
+    source = write_clip(
+        tmp_path / "in.mkv", cues=[(100, 300, "a"), (100, 200, "b"), (250, 400, "c")]
+    )
+    assert clips.cues(convert(source, "out.mp4").output) == [
+        (100, 200, "a\nb"),
+        (200, 250, "a"),
+        (250, 300, "a\nc"),
+        (300, 400, "c"),
+    ]
+
+
+def test_audio_with_its_channels_in_an_order_of_its_own_is_converted(tmp_path):
+    source = write_clip(tmp_path / "in.mov", sounds=[Sound("pcm_s24le", layout="7.1")])
+    with av.open(str(convert(source, "out.mp4").output)) as container:
+        assert next(container.decode(audio=0)).layout.nb_channels == 8
+
+
+def test_audio_with_coarse_timestamps_loses_no_packet(tmp_path):
+    source = write_clip(
+        tmp_path / "in.avi", 24, codec="mjpeg", pixel_format="yuvj420p", sounds=[Sound("adpcm_ms")]
+    )
+    assert clips.audio_packets(convert(source).output) == clips.audio_packets(source)

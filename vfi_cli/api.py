@@ -10,7 +10,7 @@ from vfi_cli.conversion import Conversion, Note, Progress
 from vfi_cli.errors import VfiError
 from vfi_cli.options import Options
 from vfi_cli.outputs import beside, destination_of
-from vfi_cli.results import DamagedInput, Result
+from vfi_cli.results import Result
 from vfi_cli.segments.runner import Runner, SetupError
 from vfi_cli.video.inputs import STDIO, contents, is_video
 from vfi_cli.video.output.tags import job_key_of
@@ -81,15 +81,10 @@ def is_batch(inputs: list[Path]) -> bool:
 def _attempt(conversion: Conversion) -> Result:
     try:
         return conversion.run()
-    except DamagedInput as damage:
-        return damage.result
     except SetupError:
         raise
-    except VfiError as error:
-        return Result(conversion.input, status="failed", error=str(error))
     except Exception as error:  # one file's surprise must not cost a night's work on the others
-        text = f"{conversion.input}: {type(error).__name__}: {error}"
-        return Result(conversion.input, status="failed", error=text)
+        return Result.of_failure(conversion.input, error)
 
 
 def _clips(inputs: Iterable[Path]) -> list[Path]:

@@ -79,7 +79,7 @@ class Conversion:
             if not self._counts["frames"]:
                 raise VfiError(damage or f"No frame of {job.source.name} lies in that range.")
             if damage:
-                self._result.output = partial_name(output, self.destination.images)
+                self._result.output = partial_name(output, self.destination.images, self.input)
             else:
                 self._check_output(self.runner.options.overwrite)
             publish(scratch, self._result.output or output)

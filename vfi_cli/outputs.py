@@ -1,7 +1,6 @@
 """Where results go, and what they may replace."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -76,12 +75,13 @@ def check_output(
         raise VfiError(f"{output} already exists. Pass --overwrite to replace it.")
 
 
-def partial_name(output: Path, images: bool) -> Path:
+def partial_name(output: Path, images: bool, input_: Path) -> Path:
     """A name that shows a result to be incomplete. It replaces only an earlier result."""
     stem, suffix = (output.name, "") if images else (output.stem, output.suffix)
     marks = (".partial" if number == 1 else f".partial-{number}" for number in count(1))
     paths = (output.with_name(f"{stem}{mark}{suffix}") for mark in marks)
-    return next(path for path in paths if not os.path.lexists(path) or job_key_of(path))
+    others = (path for path in paths if path.resolve() != input_.resolve())
+    return next(path for path in others if not os.path.lexists(path) or job_key_of(path))
 
 
 def publish(finished: Path, output: Path) -> None:
@@ -94,8 +94,7 @@ def publish(finished: Path, output: Path) -> None:
 
 
 def _holds_only_frames(folder: Path) -> bool:
-    """Whether everything in it is named as vfi names its images."""
-    return all(
-        re.fullmatch(r"\d{6,}", path.stem) and is_image(path) and path.is_file()
-        for path in folder.iterdir()
-    )
+    """Whether everything in it is named as vfi names its images: 000001 onwards, with no gap."""
+    paths = list(folder.iterdir())
+    stems = {path.stem for path in paths if is_image(path) and path.is_file()}
+    return stems == {f"{number:06}" for number in range(1, len(paths) + 1)}

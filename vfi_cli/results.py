@@ -28,6 +28,15 @@ class Result:
     seconds: float = 0  # how long it took
     notes: list[str] = field(default_factory=list)  # what the output changes or lacks
 
+    @staticmethod
+    def of_failure(input_: Path, error: Exception) -> "Result":
+        if isinstance(error, DamagedInput):
+            return error.result
+        surprise = f"{input_}: {type(error).__name__}: {error}"
+        return Result(
+            input_, status="failed", error=str(error) if isinstance(error, VfiError) else surprise
+        )
+
     def count(self, counts: Mapping[str, int]) -> None:
         self.frames, self.new_frames = counts["frames"], counts["new_frames"]
         self.source_frames = counts["source_frames"]

@@ -79,7 +79,7 @@ def _results(
     inputs: list[str], output: str | None, options: dict[str, Any], view: "View"
 ) -> Iterator["Result"]:
     from vfi_cli import api
-    from vfi_cli.results import DamagedInput, Result
+    from vfi_cli.results import Result
 
     paths = [Path(name) for name in inputs]
     options = options | {"progress": view.progress, "note": view.note}
@@ -89,7 +89,5 @@ def _results(
     view.starting(paths[0], 1, 1)
     try:
         yield api.upsample(paths[0], output, **options)
-    except DamagedInput as damage:
-        yield damage.result
-    except VfiError as error:
-        yield Result(paths[0], status="failed", error=str(error))
+    except Exception as error:
+        yield Result.of_failure(paths[0], error)

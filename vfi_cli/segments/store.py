@@ -57,7 +57,7 @@ class Store:
 
     def segments(self) -> list[Segment]:
         paths = list(self.folder.glob("*.segment"))
-        self._known |= {path: self._read(path) for path in paths if path not in self._known}
+        self._known |= {path: self._read(path) for path in paths if not self._known.get(path)}
         return [segment for path in paths if (segment := self._known[path])]
 
     def drop_damaged(self) -> None:

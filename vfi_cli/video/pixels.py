@@ -1,5 +1,6 @@
 """Between PyAV's frames and pictures."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -45,9 +46,24 @@ def layout_of_format(name: str) -> Layout:
     elif len(pixels.components) == 1:
         colours = "grey"
     floating = "f16" in name or "f32" in name
-    depths = [32] if floating else [bits for bits in (8, 9, 10, 12, 14) if bits >= depth]
-    layouts = (Layout(colours, bits, alpha, step) for bits in [*depths, 16])
-    return next(layout for layout in layouts if format_name(layout) in FORMAT_NAMES)
+    return _deep_enough(Layout(colours, 32 if floating else min(depth, 16), alpha, step))
+
+
+def holding_all(layouts: Sequence[Layout]) -> Layout:
+    """A layout that loses nothing of any of these."""
+    bits, alpha = max(layout.bits for layout in layouts), any(layout.alpha for layout in layouts)
+    first, *others = [layout for layout in layouts if layout.colours != "grey"] or layouts
+    if any(other.colours != first.colours for other in others):
+        first = Layout("rgb", full_range=True)
+    return _deep_enough(replace(first, bits=bits, alpha=alpha))
+
+
+def _deep_enough(layout: Layout) -> Layout:
+    """With the least depth, from its own up, that FFmpeg has a format for."""
+    deeper = (
+        replace(layout, bits=bits) for bits in (8, 9, 10, 12, 14, 16, 32) if bits >= layout.bits
+    )
+    return next(one for one in deeper if format_name(one) in FORMAT_NAMES)
 
 
 def layout_of(frame: av.VideoFrame) -> Layout:

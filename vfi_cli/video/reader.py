@@ -92,7 +92,7 @@ def _decoded(
         first = int(max(since, source.begin) * source.rate)
         yield from decode_images(source.images, source.rate, first)
         return
-    if since > 0 and source.clock.stamp and not source.jumps:
+    if since > 0 and source.clock.stamp:
         with _open(source, cuda) as container:
             if frames := _after_seeking(container, source, since, strict_from):
                 yield from _complete(frames, source)
@@ -141,19 +141,42 @@ def _after_seeking(
     """Frames from a keyframe at or before `since`. Seeks can land late, so each is checked."""
     video = _video_alone(container, source)
     decoder = decoder_for(video)
-    for margin in takewhile(lambda seconds: seconds < since, _SEEK_MARGINS_SECONDS):
-        try:
-            container.seek(source.clock.stamp_at(since - margin), stream=video)
-        except av.FFmpegError:
-            return None
+    for packets in _entries(container, video, source, since):
         decoder.flush_buffers()
-        packets = dropwhile(lambda one: not one.is_keyframe, _packets(container, video, source))
         frames = decode(packets, decoder, source.clock, strict_from)
         first = next((one for one in frames if one.frame.key_frame or one.time > since), None)
         stamped = first and getattr(first.frame, source.clock.stamp or "pts") is not None
         if first and stamped and first.time <= since:
             return chain([first], frames)
     return None
+
+
+def _entries(
+    container: InputContainer, video: av.VideoStream, source: Source, since: Fraction
+) -> Iterator[Iterator[av.Packet]]:
+    """Packets from a keyframe near `since`, and then from earlier and earlier ones."""
+    # After a seek, FFmpeg can give a program stream's timestamps to the wrong frames.
+    if source.jumps or container.format.name == "mpeg":
+        yield _from_last_keyframe(_packets(container, video, source), source.clock.stamp_at(since))
+        return
+    for margin in takewhile(lambda seconds: seconds < since, _SEEK_MARGINS_SECONDS):
+        try:
+            container.seek(source.clock.stamp_at(since - margin), stream=video)
+        except av.FFmpegError:
+            return
+        yield dropwhile(lambda one: not one.is_keyframe, _packets(container, video, source))
+
+
+def _from_last_keyframe(packets: Iterator[av.Packet], stamp: int) -> Iterator[av.Packet]:
+    """Pass over, without decoding, what comes before the last keyframe up to `stamp`."""
+    kept: list[av.Packet] = []
+    for packet in packets:
+        if packet.is_keyframe and packet.pts is not None and packet.pts <= stamp:
+            kept.clear()
+        kept.append(packet)
+        if packet.dts is not None and packet.dts > stamp:
+            break
+    return chain(kept, packets)
 
 
 def _complete(frames: Iterable[Timed], source: Source) -> Iterator[Timed]:

@@ -1,6 +1,5 @@
 """Everything that is known of an input before work starts."""
 
-import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -18,7 +17,7 @@ from vfi_cli.picture import Layout
 from vfi_cli.video import pipe as stdin
 from vfi_cli.video.clock import DEFAULT_RATE, Clock, Jumps, clock_text
 from vfi_cli.video.decoding import Damage
-from vfi_cli.video.images import decode_images
+from vfi_cli.video.images import survey_images
 from vfi_cli.video.inputs import IMAGE_CODECS, STDIO, contents
 from vfi_cli.video.look import Look, look_of
 from vfi_cli.video.opening import ffmpeg_log, main_video, open_input
@@ -148,18 +147,15 @@ def _probe_images(folder: Path, rate: Fraction) -> Source:
     if not images:
         raise VfiError(f"{folder} is a folder of videos, where one clip is needed.")
     try:
-        look = look_of(next(decode_images(images, rate)).frame)
+        look, digest = survey_images(images)
     except Damage as damage:
         raise VfiError(f"{folder} is damaged: {damage.cause}.") from damage
-    digest = hashlib.sha256()
-    for image in images:
-        digest.update(image.read_bytes())
     return Source(
         folder,
         look,
         Clock.counting(rate),
         IMAGE_CODECS[images[0].suffix.lower()],
-        digest=digest.hexdigest(),
+        digest=digest,
         times=np.arange(len(images)) / float(rate),
         duration=len(images) / rate,
         images=tuple(images),

@@ -18,7 +18,7 @@ CUT_SHORT = "the file ends too soon"
 _INCOMPLETE = "a frame is incomplete"
 _BROADCAST_FORMATS = ("mpegts", "mpeg", "ogg")  # these may be cut or joined at any byte
 _JUMP_SECONDS = 10  # as in FFmpeg: a broadcast stream that skips more has reset its clock
-_REORDER_SECONDS = 5
+_PACKETS_PAST_END = 120  # far more than are ever reordered, and enough to show the rate
 
 
 class Survey:
@@ -59,7 +59,9 @@ class Survey:
 
     def _read(self, until_seconds: Fraction | None) -> bool:
         """Whether the end of the file was reached."""
+        past_end = 0
         for packet in self._packets():
+            self.digest.update(f"{packet.stream_index} {packet.pts} {packet.dts} ".encode())
             self.digest.update(packet)
             if packet.stream is not self.video:
                 if packet.is_corrupt and not self.resettable:
@@ -68,7 +70,8 @@ class Survey:
             self._check(packet)
             self._record(packet)
             self._decode(packet)
-            if until_seconds is not None and self._seconds() > until_seconds + _REORDER_SECONDS:
+            past_end += until_seconds is not None and self._seconds() > until_seconds
+            if past_end > _PACKETS_PAST_END:
                 return False
         return True
 

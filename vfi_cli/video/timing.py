@@ -8,7 +8,7 @@ import numpy as np
 from vfi_cli.limits import LONGEST_GAP_SECONDS
 from vfi_cli.video.clock import Clock, declared_rates, fit
 from vfi_cli.video.decoding import Damage, gap_error
-from vfi_cli.video.survey import Survey
+from vfi_cli.video.survey import MISSING, Survey
 
 
 class Timing(NamedTuple):
@@ -37,6 +37,10 @@ def time_frames(name: str, survey: Survey, interlaced: bool, rate: Fraction | No
     longest_gap = max(last_ticks, int(np.diff(shown).max(initial=0))) * survey.tick
     if longest_gap > LONGEST_GAP_SECONDS:
         raise gap_error(name, longest_gap)
+    if MISSING in stamps:
+        shown = _filled_in(
+            shown, (survey.video.codec_context.framerate or declared[0]) * survey.tick
+        )
     clock = fit(field, survey.tick, shown, last_ticks, declared)
     if interlaced and clock.rate == 2 * (survey.video.codec_context.framerate or 0):
         shown = shown[::2]  # each field has a packet of its own
@@ -71,6 +75,15 @@ def _sound_until(survey: Survey, timing: Timing, packets: int) -> Fraction:
     if not lost.any():
         return timing.duration
     return clock.seconds(clock.stamp_at(Fraction(timing.times[lost][0])))
+
+
+def _filled_in(stamps: np.ndarray, frames_per_tick: Fraction) -> np.ndarray:
+    """MPEG streams need not stamp every frame. Add the others, if the stamps bear out the rate."""
+    frames = (stamps - stamps[0]) * float(frames_per_tick)
+    if abs(frames - frames.round()).max() > 0.1:
+        return stamps
+    every_frame = np.arange(round(frames[-1]) + 1) / float(frames_per_tick)
+    return stamps[0] + every_frame.round().astype(np.int64)
 
 
 def _counted(count: int, rate: Fraction, first_seconds: Fraction) -> Timing:

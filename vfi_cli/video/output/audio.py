@@ -1,5 +1,6 @@
 """Audio that cannot be copied: converted to another codec, or stretched with its pitch kept."""
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -75,7 +76,7 @@ class AudioConverter:
     def convert(self, packet: av.Packet, end: Fraction | None) -> Iterator[av.Packet]:
         try:
             frames = packet.decode()
-        except av.InvalidDataError:
+        except av.FFmpegError:  # some decoders have error codes of their own
             self.lost_packets += 1
             return  # the resampler fills the hole with silence
         if frames and not self.has_sound:  # a capture may begin anywhere
@@ -107,7 +108,7 @@ class AudioConverter:
         self._next_sample = max(
             round(start * self._stretch * encoder.sample_rate), self._next_sample
         )
-        layout = frame.layout.name.replace(" channels", "c")  # an unnamed layout is the usual one
+        layout = re.sub(" channels$", "c", frame.layout.name)  # an unnamed layout is the usual one
         graph = Graph()
         first = graph.add_abuffer(
             sample_rate=rate, format=frame.format, layout=layout, time_base=Fraction(1, rate)

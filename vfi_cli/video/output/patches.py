@@ -1,6 +1,7 @@
 """The few fields that PyAV has no way to set, written into its output."""
 
 import os
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -75,15 +76,29 @@ def add_gif_comment(path: Path, text: str) -> None:
         file.write(b"\x21\xfe" + bytes([len(text)]) + text.encode() + b"\0;")
 
 
-class Y4mFile:
-    """A file for the Y4M muxer, which puts the pixel shape in the header as that goes by."""
+def add_mpeg_comment(path: Path, text: str) -> None:
+    """A program stream has no tags, but players skip a padding packet whatever it holds."""
+    with path.open("ab") as file:
+        file.write(b"\0\0\x01\xbe" + len(text).to_bytes(2) + text.encode())
 
-    def __init__(self, file: BinaryIO, pixel_shape: Fraction) -> None:
-        self._file = file
-        self._shape = f" A{pixel_shape.numerator}:{pixel_shape.denominator} ".encode()
+
+class Y4mFile:
+    """A file for the Y4M muxer, which completes the header as that goes by."""
+
+    def __init__(self, file: BinaryIO, pixel_shape: Fraction, comment: str | None) -> None:
+        self._file, self._pixel_shape, self._comment = file, pixel_shape, comment
+        self._started = False
 
     def write(self, data: bytes) -> int:
-        self._file.write(data.replace(b" A0:0 ", self._shape, 1) if self._shape else data)
+        self._file.write(data if self._started else self._with_header(data))
         self._file.flush()
-        self._shape = b""
+        self._started = True
         return len(data)
+
+    def _with_header(self, data: bytes) -> bytes:
+        header, _, frames = data.partition(b"\n")
+        if self._pixel_shape != 1:
+            header = header.replace(b" A0:0 ", b" A%d:%d " % self._pixel_shape.as_integer_ratio())
+        if self._comment:  # readers limit the header's length, and XYSCSS only repeats C
+            header = re.sub(rb" XYSCSS=\S+", b"", header) + f" X{self._comment}".encode()
+        return header + b"\n" + frames

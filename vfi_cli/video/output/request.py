@@ -51,6 +51,13 @@ class Request:
             return []
         if codec == "h264" and self.look.layout.colours == "rgb":
             return ["libx264rgb"]
+        if codec == "rawvideo" and follows is None and not self._takes_raw:
+            return ["ffv1"]
         if codec in _LOSSLESS_SOURCES:
             return [codec, "ffv1"] if follows is None else [codec]
         return [codec] if codec in _OWN_ENCODERS else [ENCODERS[codec]] if codec in ENCODERS else []
+
+    @property
+    def _takes_raw(self) -> bool:
+        """Matroska refuses raw RGB, and AVI has no names for the deeper raw formats."""
+        return not self.container.is_matroska and self.look.layout.bits == 8

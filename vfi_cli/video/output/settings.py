@@ -17,6 +17,8 @@ _PRIVATE_PARAMETERS = {
     "libx265": "x265-params",
     "libsvtav1": "svtav1-params",
 }
+# Each frame that an encoder looks ahead costs it several times the picture's size in memory.
+_SHORT_LOOKAHEADS = {"libx264": "rc-lookahead=10", "libx265": "rc-lookahead=6"}
 _PROFILES = {
     "prores_ks": {"Proxy": "proxy", "LT": "lt", "Standard": "standard", "XQ": "4444xq"},
     "dnxhd": {"DNXHR LB": "dnxhr_lb", "DNXHR SQ": "dnxhr_sq"},
@@ -105,7 +107,8 @@ def encoder_options(
     if key := _PRIVATE_PARAMETERS.get(codec.name):
         # Segments are joined under one header, so it must not depend on their contents.
         fixed = {"x264-params": "stitchable=1", "x265-params": "log-level=none"}.get(key)
-        parameters = [fixed, options.get(key), *_hdr10(codec.name, look)]
+        lookahead = None if quality.preset else _SHORT_LOOKAHEADS.get(codec.name)
+        parameters = [fixed, lookahead, options.get(key), *_hdr10(codec.name, look)]
         options[key] = ":".join(filter(None, parameters))
     return options | _format_options(codec.name, layout, profile)
 

@@ -1,25 +1,56 @@
 """Text subtitles, from any text codec to the one that a container takes."""
 
+import sys
+from collections.abc import Iterator
+from fractions import Fraction
+
 import av
 from av.subtitles.subtitle import AssSubtitle
 
 TEXT_CODECS = ("subrip", "webvtt", "mov_text")
+TICK = Fraction(1, 1000)
 
 
-def convert_cue(packet: av.Packet, codec: str) -> av.Packet | None:
-    """The cue's words and times, without styling. None if it has no words."""
+class CueConverter:
+    """Keeps words and times, without styling. Times are in TICK."""
+
+    def __init__(self, codec: str) -> None:
+        self._codec = codec
+        self._showing: list[tuple[int, bytes]] = []  # each one's end and words
+        self._reached = 0
+
+    def convert(self, packet: av.Packet, start: int, end: int) -> Iterator[av.Packet]:
+        if not (text := _words(packet)):
+            return
+        if self._codec == "mov_text":
+            yield from self.flush(start)
+            self._showing.append((end, text))
+        elif self._codec == "webvtt":
+            escaped = text.replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
+            yield _cue(escaped, start, end)
+        else:
+            yield _cue(text, start, end)
+
+    def flush(self, until: int = sys.maxsize) -> Iterator[av.Packet]:
+        """MP4 shows one cue at a time, so cues that overlap share one for as long as they do."""
+        while self._reached < until:
+            self._showing = [(end, text) for end, text in self._showing if end > self._reached]
+            stop = min([until, *(end for end, _ in self._showing)])
+            if text := b"\n".join(text for _, text in self._showing)[:0xFFFF]:
+                yield _cue(len(text).to_bytes(2) + text, self._reached, stop)
+            self._reached = stop
+
+
+def _words(packet: av.Packet) -> bytes:
     try:
         parts = packet.decode()
     except av.InvalidDataError:
-        return None
-    text = b"\n".join(part.dialogue for part in parts if isinstance(part, AssSubtitle)).strip()
-    if not text:
-        return None
-    if codec == "webvtt":
-        text = text.replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
-    if codec == "mov_text":
-        text = len(text[:0xFFFF]).to_bytes(2, "big") + text[:0xFFFF]
-    cue = av.Packet(text)
-    cue.pts = cue.dts = packet.pts
-    cue.duration, cue.time_base, cue.is_keyframe = packet.duration, packet.time_base, True
+        return b""
+    return b"\n".join(part.dialogue for part in parts if isinstance(part, AssSubtitle)).strip()
+
+
+def _cue(data: bytes, start: int, end: int) -> av.Packet:
+    cue = av.Packet(data)
+    cue.pts = cue.dts = start
+    cue.duration, cue.time_base, cue.is_keyframe = end - start, TICK, True
     return cue

@@ -22,9 +22,9 @@ _STANDARD_TAGS = {
     "mov": f"{_COMMON} location-eng author make model".split(),
     "mp4": f"{_COMMON} location-eng {_ITUNES} {_ITUNES_NUMBERS}".split(),
 }
-_JOB_TAG = re.compile(r"vfi job ([0-9a-f]{20})")
+_JOB_TAG = re.compile(r"vfi-job-([0-9a-f]{20})")
 _JOB_TAG_NAMES = {"avi": "encoded_by", "flv": "encoded_by", "mpegts": "service_provider"}
-_HEAD_BYTES = 1024
+_EDGE_BYTES = 1024
 _HIGHEST_TIMECODE_RATE = 255  # QuickTime stores it in a byte
 
 
@@ -39,7 +39,7 @@ def unusual_tags(tags: Mapping[str, str], muxer: str) -> list[str]:
 
 
 def job_tag(key: str) -> str:
-    return f"vfi job {key}"
+    return f"vfi-job-{key}"
 
 
 def job_tag_name(muxer: str) -> str | None:
@@ -53,8 +53,10 @@ def job_key_of(path: Path) -> str | None:
         with open_input(path) as container:
             tag_sets = [container.metadata, *(video.metadata for video in container.streams.video)]
         texts = [text for tags in tag_sets for text in tags.values()]
-        with path.open("rb") as file:  # PyAV does not show a transport stream's program tags
-            texts.append(file.read(_HEAD_BYTES).decode("latin-1"))
+        with path.open("rb") as file:  # PyAV does not show where TS, Y4M and MPEG have it
+            head = file.read(_EDGE_BYTES)
+            file.seek(max(path.stat().st_size - _EDGE_BYTES, 0))
+            texts.append((head + file.read()).decode("latin-1"))
     except (VfiError, OSError):
         return None
     found = _JOB_TAG.search("\n".join(texts))

@@ -14,7 +14,7 @@ from vfi_cli.video.clock import continuous, shift
 from vfi_cli.video.opening import is_cover
 from vfi_cli.video.output.audio import AudioConverter, add_audio_stream
 from vfi_cli.video.output.containers import BY_SUFFIX, MKV, MP4, Container
-from vfi_cli.video.output.subtitles import TEXT_CODECS, convert_cue
+from vfi_cli.video.output.subtitles import TEXT_CODECS, TICK, CueConverter
 from vfi_cli.video.output.tags import stream_tags
 from vfi_cli.video.source import Source
 
@@ -29,7 +29,7 @@ class _Track:
     stream: Stream  # in the output
     audio: AudioConverter | None = None
     name: str = ""
-    text_codec: str | None = None
+    cues: CueConverter | None = None
     first_seconds: Fraction | None = None
     last_dts: int | None = None
 
@@ -82,6 +82,8 @@ class Tracks:
         for track in self._tracks.values():
             if track.audio:
                 self._mux(*track.audio.flush(self._end))
+            for cue in track.cues.flush() if track.cues else ():
+                self._write(track, cue)
         self.check_sound()
 
     def check_sound(self) -> None:
@@ -150,8 +152,8 @@ class Tracks:
         if not (codecs and codecs[0] in TEXT_CODECS and stream.codec_context.codec.text_sub):
             return None
         self._note(f"Converting {_describe(stream)} to {codecs[0]}, without its styling.")
-        converted = output.add_mux_stream(codecs[0], time_base=Fraction(1, 1000))
-        return _Track(converted, text_codec=codecs[0])
+        converted = output.add_mux_stream(codecs[0], time_base=TICK)
+        return _Track(converted, cues=CueConverter(codecs[0]))
 
     def _add_cover(self, output: OutputContainer, stream: Stream, packet: av.Packet) -> bool:
         if _codec(stream) not in _COVER_TYPES:
@@ -208,23 +210,26 @@ class Tracks:
         return self._container.is_quicktime or track.first_seconds > -_PRIMING_SECONDS / 2
 
     def _copy_cue(self, track: _Track, packet: av.Packet, start: Fraction) -> None:
-        tick = packet.time_base
-        end = start + (packet.duration or 0) * tick
+        end = start + (packet.duration or 0) * packet.time_base
         end = end if self._end is None else min(end, self._end)
-        cue = convert_cue(packet, track.text_codec) if track.text_codec else packet
-        if cue is not None and (start >= 0 or end > 0):
-            cue.pts = cue.dts = round(max(start, Fraction(0)) * self._stretch / tick)
-            cue.duration = round(end * self._stretch / tick) - cue.pts
-            self._write(track, cue)
+        if start < 0 and end <= 0:
+            return
+        tick = TICK if track.cues else packet.time_base
+        first, last = (round(max(time, 0) * self._stretch / tick) for time in (start, end))
+        if track.cues:
+            for cue in track.cues.convert(packet, first, last):
+                self._write(track, cue)
+        else:
+            packet.pts, packet.dts, packet.duration = first, first, last - first
+            self._write(track, packet)
 
     def _write(self, track: _Track, packet: av.Packet) -> None:
         tick = track.stream.time_base or packet.time_base
         packet.rescale_ts(av.AVRational(tick.numerator, tick.denominator))
         if packet.dts is not None and track.last_dts is not None and packet.dts <= track.last_dts:
-            if packet.dts < track.last_dts and track.stream.type == "audio":
+            if packet.dts < track.last_dts and track.stream.type == "audio" and self._source.jumps:
                 return  # two recordings overlap where they were joined
-            if not self._container.is_matroska:
-                shift(packet, track.last_dts + 1 - packet.dts)
+            shift(packet, track.last_dts + (not self._container.is_matroska) - packet.dts)
         track.last_dts = packet.dts
         packet.stream = track.stream
         self._mux(packet)

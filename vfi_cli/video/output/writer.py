@@ -24,6 +24,7 @@ from vfi_cli.video.output.containers import (
     GIF,
     IMAGE_SUFFIXES,
     IMAGES,
+    MPG,
     Y4M,
     Container,
     container_for,
@@ -56,7 +57,8 @@ class Writer:
     ) -> None:
         self._note = note
         self._path, self._container, self._encoding = path, container, encoding
-        self._source, self._stretch, self._key = source, stretch, key
+        self._source, self._stretch = source, stretch
+        self._job_tag = tags.job_tag(key) if key and path != STDIO else None
         self._codec = av.Codec(encoding.codec, "w").canonical_name
         self._resources = ExitStack()
         self._input: InputContainer | None = source.pipe.container if source.pipe else None
@@ -103,8 +105,10 @@ class Writer:
         self._output.close()
         if self._patches_pixel_shape:
             patches.set_display_size(self._path, self._encoding.size, self._encoding.pixel_shape)
-        if self._container is GIF and self._key:
-            patches.add_gif_comment(self._path, tags.job_tag(self._key))
+        if self._container is GIF and self._job_tag:
+            patches.add_gif_comment(self._path, self._job_tag)
+        if self._container is MPG and self._job_tag:
+            patches.add_mpeg_comment(self._path, self._job_tag)
 
     @property
     def _patches_pixel_shape(self) -> bool:
@@ -155,10 +159,10 @@ class Writer:
 
     def _file(self) -> str | patches.Y4mFile:
         piped = self._path == STDIO
-        if self._container is not Y4M or self._encoding.pixel_shape == 1:
+        if self._container is not Y4M or (piped and self._encoding.pixel_shape == 1):
             return "pipe:1" if piped else f"file:{self._path}"
         file = sys.stdout.buffer if piped else self._resources.enter_context(self._path.open("wb"))
-        return patches.Y4mFile(file, self._encoding.pixel_shape)
+        return patches.Y4mFile(file, self._encoding.pixel_shape, self._job_tag)
 
     def _add_video(self, output: OutputContainer, extras: set[str]) -> set[str]:
         """Returns the extras that are not kept."""
@@ -201,9 +205,9 @@ class Writer:
             self._note(f"MP4 with cover art cannot keep the tags {', '.join(unusual)}.")
         elif unusual:
             output.container_options["movflags"] += "+use_metadata_tags"
-        if self._key:
+        if self._job_tag:
             name = tags.job_tag_name(container.muxer)
-            (output if name else video).metadata[name or "encoder"] = tags.job_tag(self._key)
+            (output if name else video).metadata[name or "encoder"] = self._job_tag
         if self._encoding.layout.alpha and self._codec in ("vp8", "vp9"):
             video.metadata["alpha_mode"] = "1"
         if self._patches_pixel_shape:

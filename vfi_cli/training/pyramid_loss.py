@@ -33,7 +33,7 @@ def importance(truth: Tensor, error: Tensor) -> Tensor:
     It is greater where the frame came out wrong, and for what moves unlike its surroundings.
     """
     around = resize(cells.box(functional.avg_pool2d(truth, 4)), truth.shape[-2:])
-    apart = (length(truth - around) / 8).clamp(max=4)
+    apart = (length(truth - around) / 7).square().clamp(max=16)
     weight = (functional.avg_pool2d(error, 4) + 0.015) * (1 + apart)
     return weight / weight.mean()
 

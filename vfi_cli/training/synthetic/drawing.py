@@ -48,8 +48,8 @@ def bodies(canvas: np.ndarray, rng: Generator) -> None:
 
 
 def balls(canvas: np.ndarray, rng: Generator) -> None:
-    for _ in range(rng.integers(2, 13)):
-        blob(canvas, rng, log_uniform(rng, 3, 12), SOLID, None)
+    for _ in range(rng.choice([2, 2, 3, 3, 4, 9])):
+        blob(canvas, rng, log_uniform(rng, 3, 11), SOLID, None)
 
 
 def limbs(canvas: np.ndarray, rng: Generator) -> None:

@@ -173,7 +173,7 @@ def test_a_pause_is_held_but_a_low_rate_is_not():
     assert {frame.left.index for frame in made if frame.t} == {0, 1, 2, 3, 4}
 
 
-@pytest.mark.parametrize(("drawn", "most"), [(30, 18), (24, 18)])
+@pytest.mark.parametrize(("drawn", "most"), [(30, 12), (24, 14)])
 def test_few_pictures_are_in_memory_at_once(drawn, most):
     alive = weakref.WeakSet()
 

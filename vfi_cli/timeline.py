@@ -86,9 +86,9 @@ def retime(
     for index in count():
         if not window.has(index) or (end is not None and window.time(index) >= end):
             return
-        if start is None or window.time(index) >= start:
+        if wanted := start is None or window.time(index) >= start:
             yield _span(scenes, target, index)
-        scenes.advance(index)
+        scenes.advance(index, judged=wanted)
 
 
 def _span(scenes: Scenes[Frame], target: Target, index: int) -> Span[Frame]:

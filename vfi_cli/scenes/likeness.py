@@ -1,6 +1,5 @@
 """How alike two pictures are. Levels run from 0 to 255."""
 
-import itertools
 from collections.abc import Iterator
 from functools import cached_property, reduce
 
@@ -41,10 +40,10 @@ class Likeness:
     def off_grid_share(self, noise: float) -> float:
         """The share of the change beyond `noise` that no step of a whole source pixel explains."""
         first, second = self._first.planes[0], self._second.planes[0]
-        near, far = np.array([0, 1, 0], np.float32), np.array([1, -1, 0], np.float32)
-        back = near + far / self._first.shrink
-        kernels = itertools.product((near, back, back[::-1].copy()), repeat=2)
-        changes = [cv2.absdiff(cv2.sepFilter2D(first, -1, *pair), second) for pair in kernels]
+        step = 1 / self._first.shrink
+        shifts = np.array([[0, 1, 0], [step, 1 - step, 0], [0, 1 - step, step]], np.float32)
+        moved = (cv2.sepFilter2D(first, -1, across, down) for across in shifts for down in shifts)
+        changes = [cv2.absdiff(one, second) for one in moved]
         left, whole = (
             np.maximum(change[3:-3, 3:-3] - np.float32(noise), 0).sum()
             for change in (reduce(np.minimum, changes), changes[0])

@@ -38,9 +38,9 @@ class Scenes(Generic[Frame]):
         self.find_repeats = find_repeats
         self.answers: dict[int, dict[object, Any]] = {}
 
-    def advance(self, index: int) -> None:
-        """Let go of what the frames after `index` do not need."""
-        self.window.release(index + 1 - LONGEST_HOLD_FRAMES)
+    def advance(self, index: int, judged: bool) -> None:
+        """Let go of what the frames after `index` do not need: more, once it has been judged."""
+        self.window.release(self.drawing(index) if judged else index + 1 - LONGEST_HOLD_FRAMES)
         self.answers.pop(index - CONTEXT_FRAMES, None)
 
     def event(self, index: int) -> Event | None:

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, dropwhile, groupby, takewhile
-from pathlib import Path
 
 import av
 import numpy as np
@@ -20,8 +19,8 @@ from vfi_cli.video.decoding import Damage, Timed, decode, decoder_for
 from vfi_cli.video.filters import filtered
 from vfi_cli.video.images import decode_images
 from vfi_cli.video.opening import open_input
-from vfi_cli.video.pixels import to_picture, to_rgb
-from vfi_cli.video.source import Source, probe
+from vfi_cli.video.pixels import to_picture
+from vfi_cli.video.source import Source
 
 _SEEK_MARGINS_SECONDS = (0, 1, 4, 16, 64)
 _EXACT_IN_HARDWARE = ("h264", "hevc", "vp9")
@@ -40,11 +39,6 @@ class DamagedError(VfiError):
     def __init__(self, message: str, seconds: Fraction) -> None:
         super().__init__(message)
         self.seconds = seconds
-
-
-def read_rgb(path: Path) -> Iterator[np.ndarray]:
-    """Each frame as (H, W, 3) uint8."""
-    return (to_rgb(frame.picture) for frame in read_frames(probe(path)))
 
 
 def read_frames(

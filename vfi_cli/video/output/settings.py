@@ -18,7 +18,10 @@ _PRIVATE_PARAMETERS = {
     "libsvtav1": "svtav1-params",
 }
 # Each frame that an encoder looks ahead costs it several times the picture's size in memory.
-_SHORT_LOOKAHEADS = {"libx264": "rc-lookahead=10", "libx265": "rc-lookahead=6"}
+_SHORT_LOOKAHEADS = {
+    "libx264": {"rc-lookahead": "10"},
+    "libx265": {"bf": "2", "x265-params": "rc-lookahead=3"},
+}
 _PROFILES = {
     "prores_ks": {"Proxy": "proxy", "LT": "lt", "Standard": "standard", "XQ": "4444xq"},
     "dnxhd": {"DNXHR LB": "dnxhr_lb", "DNXHR SQ": "dnxhr_sq"},
@@ -53,7 +56,7 @@ _NVENC = _Dials(("cq", 17, 51), ("preset", "p5"), {"tune": "lossless"}, {"rc": "
 _DIALS = {
     "libx264": _X264,
     "libx264rgb": _X264,
-    "libx265": _Dials(("crf", 16, 51), ("preset", "veryfast"), {"x265-params": "lossless=1"}),
+    "libx265": _Dials(("crf", 14, 51), ("preset", "veryfast"), {"x265-params": "lossless=1"}),
     "libsvtav1": _Dials(("crf", 18, 63), ("preset", "9")),
     "libvpx-vp9": _Dials(
         ("crf", 16, 63), ("cpu-used", "5"), {"lossless": "1"}, _VPX | {"row-mt": "1"}
@@ -107,8 +110,7 @@ def encoder_options(
     if key := _PRIVATE_PARAMETERS.get(codec.name):
         # Segments are joined under one header, so it must not depend on their contents.
         fixed = {"x264-params": "stitchable=1", "x265-params": "log-level=none"}.get(key)
-        lookahead = None if quality.preset else _SHORT_LOOKAHEADS.get(codec.name)
-        parameters = [fixed, lookahead, options.get(key), *_hdr10(codec.name, look)]
+        parameters = [fixed, options.get(key), *_hdr10(codec.name, look)]
         options[key] = ":".join(filter(None, parameters))
     return options | _format_options(codec.name, layout, profile)
 
@@ -120,6 +122,8 @@ def _quality_options(encoder: str, quality: Quality) -> dict[str, str]:
     options = dict(dials.always or {})
     if dials.preset:
         options[dials.preset[0]] = (quality.preset or dials.preset[1]).lower()
+    if not quality.preset:
+        options |= _SHORT_LOOKAHEADS.get(encoder, {})
     if quality.lossless:
         return options | (dials.lossless or {})
     name, usual, _ = dials.crf

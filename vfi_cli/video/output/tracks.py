@@ -215,7 +215,9 @@ class Tracks:
         if start < 0 and end <= 0:
             return
         tick = TICK if track.cues else packet.time_base
-        first, last = (round(max(time, 0) * self._stretch / tick) for time in (start, end))
+        first, last = (
+            round(max(time, Fraction(0)) * self._stretch / tick) for time in (start, end)
+        )
         if track.cues:
             for cue in track.cues.convert(packet, first, last):
                 self._write(track, cue)

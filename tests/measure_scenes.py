@@ -21,7 +21,9 @@ from vfi_cli.picture import Layout, Picture
 SIZE = (480, 270)
 SHOT_FRAMES = 44
 Images = list[np.ndarray]
-Trial = tuple[Images, set[int]]  # RGB frames, and those at which the event should be found
+Trial = tuple[
+    Images, set[int]
+]  # RGB or decoded frames, and those at which the event should be found
 
 
 def read_shot(path: str) -> Images:
@@ -115,6 +117,9 @@ def repeat_trials(a: Images, _: Images) -> Iterator[tuple[str, Trial]]:
     yield "twos and threes", held(a[::2], [2, 2, 3, 2, 3, 3])
     yield "24 padded to 30", held(a, [1, 1, 1, 2])
     yield "30 padded to 60", held(a, [2])
+    decoded = compressed(a)
+    yield "24 padded to 30, exact copies", held(decoded, [1, 1, 1, 2])
+    yield "30 padded to 60, exact copies", held(decoded, [2])
     for change in (dark, grainy):
         images, repeats = held(a[::2], [2])
         yield f"twos, {change.__name__}", (change(images), repeats)
@@ -133,7 +138,8 @@ def measure(shots: list[Images], trials: Callable, kinds: set[str]) -> None:
     counts: dict[str, np.ndarray] = {}
     for first, second in zip(shots, shots[1:] + shots[:1], strict=True):
         for name, (images, truth) in trials(first, second):
-            found = {i for i, kind in events(timed(compressed(images))).items() if kind in kinds}
+            pictures = images if isinstance(images[0], Picture) else compressed(images)
+            found = {i for i, kind in events(timed(pictures)).items() if kind in kinds}
             row = [len(images) - 1, len(truth), len(truth - found), len(found - truth)]
             counts[name] = counts.get(name, 0) + np.array(row)
     print("| trial | steps | to find | missed | false |\n| --- | --- | --- | --- | --- |")

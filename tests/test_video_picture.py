@@ -293,3 +293,12 @@ def test_raw_rgb_stays_exact(tmp_path, name):
     source = write_clip(tmp_path / "in.avi", 2, codec="rawvideo", pixel_format="bgr24")
     made = clips.decoded(convert(source, name).output)[2]
     assert np.array_equal(made.to_ndarray(format="rgb24"), clips.pan(1))
+
+
+def test_a_gif_that_ends_in_a_comment_is_whole_and_so_is_its_result(tmp_path):
+    source = write_clip(tmp_path / "in.gif", 3, rate=10, codec="gif", pixel_format="rgb8")
+    source.write_bytes(source.read_bytes()[:-1] + b"!\xfe\x02Hi\0;")
+    output = convert(source).output
+    with av.open(str(output)) as container:
+        assert sum(bool(packet.size) for packet in container.demux()) == 6
+    assert convert(output, "out.mp4").frames == 12

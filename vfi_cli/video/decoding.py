@@ -45,6 +45,19 @@ def decoder_for(video: av.VideoStream, threads: int = 0) -> VideoCodecContext:
     return decoder
 
 
+def has_content(packet: av.Packet) -> bool:
+    """Not the empty packet that ends a stream, nor the comments after a GIF's last frame."""
+    if not packet.size or packet.stream.container.format.name != "gif":
+        return bool(packet.size)
+    data, place = bytes(packet), 0
+    while data[place : place + 1] == b"!":  # an extension: a label, then blocks up to an empty one
+        place += 2
+        while place < len(data) and data[place]:
+            place += 1 + data[place]
+        place += 1
+    return data[place : place + 1] != b";"
+
+
 def decode_packet(
     decoder: VideoCodecContext, packet: av.Packet | None
 ) -> list[av.VideoFrame] | None:
@@ -100,5 +113,5 @@ def _frames(
 
 
 def _then_flush(packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
-    yield from (packet for packet in packets if packet.size)
+    yield from filter(has_content, packets)
     yield None

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from vfi_cli.video.decoding import decode_packet, decoder_for
+from vfi_cli.video.decoding import decode_packet, decoder_for, has_content
 
 MISSING = -(2**63)
 CUT_SHORT = "the file ends too soon"
@@ -77,7 +77,7 @@ class Survey:
 
     def _packets(self) -> Iterator[av.Packet]:
         try:
-            yield from (packet for packet in self.container.demux() if packet.size)
+            yield from filter(has_content, self.container.demux())
         except av.FFmpegError as error:
             self.faults.append((self._count(), f"it cannot be read further ({error.strerror})"))
 

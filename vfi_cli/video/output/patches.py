@@ -1,6 +1,5 @@
 """The few fields that PyAV has no way to set, written into its output."""
 
-import os
 import re
 from collections.abc import Iterator
 from fractions import Fraction
@@ -71,9 +70,12 @@ def gif_loops(path: Path) -> int:
 
 
 def add_gif_comment(path: Path, text: str) -> None:
-    with path.open("rb+") as file:
-        file.seek(-1, os.SEEK_END)
-        file.write(b"\x21\xfe" + bytes([len(text)]) + text.encode() + b"\0;")
+    """Before the first frame, because FFmpeg counts a comment after the last as one more."""
+    data = path.read_bytes()
+    palette_bytes = 6 << (data[10] & 7) if data[10] & 0x80 else 0
+    first_frame = data.index(b"!\xf9\x04", 13 + palette_bytes)
+    comment = b"!\xfe" + bytes([len(text)]) + text.encode() + b"\0"
+    path.write_bytes(data[:first_frame] + comment + data[first_frame:])
 
 
 def add_mpeg_comment(path: Path, text: str) -> None:

@@ -1,8 +1,5 @@
 """Where a model runs, and in what precision."""
 
-import ctypes
-import platform
-
 import torch
 from torch.nn import functional
 
@@ -45,16 +42,6 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """Run convolutions in `dtype`. Casts are not cached, which a CUDA graph could not replay."""
     reduced = dtype != torch.float32
     return torch.autocast(device.type, dtype if reduced else None, reduced, cache_enabled=False)
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse large buffers, where it would ask the kernel for fresh pages every frame."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(top_pad, 64 << 20)  # a whole heap of a thread's arena, so that it is kept too
-        mallopt(mmap_threshold, 32 << 20)  # the most that it accepts
 
 
 def _mps_can_warp() -> bool:

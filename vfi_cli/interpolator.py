@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vfi_cli.device import choose_device, choose_precision, keep_freed_memory
+from vfi_cli.device import choose_device, choose_precision
 from vfi_cli.engine.estimator import Estimator
 from vfi_cli.engine.frames import Frame, from_rgb
 from vfi_cli.engine.maker import Maker
 from vfi_cli.engine.render import Pair
 from vfi_cli.engine.transfer import Transfer
 from vfi_cli.errors import VfiError
+from vfi_cli.memory import keep_freed_memory
 from vfi_cli.models.base import Network
 from vfi_cli.picture import Gap, Layout, Picture
 from vfi_cli.weights import Weights, load_weights
@@ -61,7 +62,6 @@ class Interpolator:
         if batch_size is not None and batch_size < 1:
             raise VfiError(f"The batch size must be at least 1, not {batch_size}.")
         self.mode = modes[0]
-        self.fingerprint = f"{self.name} {weights.sha256} {self.mode} {scale}"
 
         keep_freed_memory()
         estimator = Estimator(self.network, self.device, self.dtype, scale)

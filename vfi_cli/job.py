@@ -13,6 +13,7 @@ import av
 
 from vfi_cli import __version__, limits
 from vfi_cli.errors import VfiError
+from vfi_cli.memory import keep_freed_memory
 from vfi_cli.options import Options, rate_text
 from vfi_cli.outputs import Destination
 from vfi_cli.timeline import Target
@@ -133,6 +134,7 @@ def software() -> str:
 
 
 def plan_job(input_: Path, destination: Destination, options: Options, model: Model) -> Job:
+    keep_freed_memory()  # before the decoder's and the encoder's threads start
     source = probe(input_, options.start_seconds, options.end_seconds, options.exact_input_fps)
     container = _container(source, destination, options)
     target, notes = target_for(source, container, options)

@@ -11,8 +11,8 @@ import torch
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from vfi_cli.device import keep_freed_memory
 from vfi_cli.errors import VfiError
+from vfi_cli.memory import keep_freed_memory
 from vfi_cli.training.batch import Batch
 from vfi_cli.training.batches import Batches
 from vfi_cli.training.checkpoint import History, load_checkpoint, save_checkpoint
@@ -52,7 +52,8 @@ def _own_folder(job: Job) -> Iterator[None]:
     except Timeout:
         raise VfiError(f"Another run is training in {job.out}. Choose another --out.") from None
     with lock:
-        for scratch in job.out.glob(".vfi-*"):  # left by a kill in the middle of a save
+        # A kill in the middle of a save leaves these.
+        for scratch in [*job.out.glob(".vfi-*.pt"), *job.out.glob(".vfi-*.safetensors")]:
             scratch.unlink()
         yield
 
@@ -138,6 +139,7 @@ class Run:
                 self._show(bar)
                 if stop:
                     self._save()
+                    self.say(f"Saved step {history.step}. The same command carries on from there.")
                     raise KeyboardInterrupt
                 if history.step % report.log_steps == 0:
                     self._log()

@@ -101,7 +101,7 @@ def test_broken_weights_never_replace_good_ones(tmp_path, monkeypatch, value):
 
     job = tiny_job(tmp_path, tables=SAVE_OFTEN, steps=4)
     before_step(monkeypatch, 2, ruin)
-    with pytest.raises(VfiError, match="non-finite after step [23]"):
+    with pytest.raises(VfiError, match=r"non-finite after step [23]"):
         run(job)
     weights = load_weights(path=job.weights_path)
     assert weights.provenance["stages"][0]["steps"] == 2

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from vfi_cli.bench.layouts import Triplet, adobe240_split, vimeo_triplets
 from vfi_cli.errors import VfiError
+from vfi_cli.video.inputs import is_video
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-VIDEO_SUFFIXES = {".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".ts", ".webm"}
-VIDEO_SUFFIXES |= {".flv", ".mpeg", ".mxf", ".nut", ".ogv", ".wmv", ".y4m"}
 VIMEO_TRAIN_LIST, VIMEO_TEST_LIST = "tri_trainlist.txt", "tri_testlist.txt"
 ADOBE240_NAMES = ("adobe240", "original_high_fps_videos")  # ours, and the download's
 
@@ -71,7 +70,7 @@ def _add_folder(sources: Sources, top: Path, skip: set[Path]) -> None:
 def _add_file(sources: Sources, path: Path) -> None:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         sources.stills.append(path)
-    elif path.suffix.lower() in VIDEO_SUFFIXES:
+    elif is_video(path):
         sources.videos.append(path)
 
 

@@ -74,19 +74,32 @@ def bars(canvas: np.ndarray, rng: Generator, colour: Colour = SOLID) -> None:
 def lettering(canvas: np.ndarray, rng: Generator) -> None:
     """Subtitles, a logo or a game's gauges."""
     for _ in range(rng.integers(1, 4)):
-        text = "".join(rng.choice(list(string.ascii_letters + string.digits + " " * 9), 14))
-        x, y = (int(v) for v in point(rng) - (40, 0))
-        size, font = log_uniform(rng, 0.35, 1.5), int(rng.integers(0, 5))
         strokes = np.zeros(canvas.shape[:2], np.uint8)
-        weight = int(rng.integers(1, int(2 + 2 * size)))
-        cv2.putText(
-            strokes, text[: rng.integers(3, 15)], (x, y), font, size, 255, weight, cv2.LINE_AA
-        )
+        (gauge if rng.random() < 0.45 else words)(strokes, rng)
         rim = cv2.dilate(strokes, np.ones((3, 3), np.uint8), iterations=int(rng.integers(0, 3)))
         canvas[..., 0] |= rim
         canvas[..., 1] |= rim - strokes
     if rng.random() < 0.4:
         blob(canvas, rng, log_uniform(rng, 5, 25), SOLID, INK)
+
+
+def words(strokes: np.ndarray, rng: Generator) -> None:
+    letters = list(string.ascii_letters + string.digits + " " * 9)
+    text = "".join(rng.choice(letters, rng.integers(3, 15)))
+    x, y = (int(v) for v in point(rng) - (40, 0))
+    size, font = log_uniform(rng, 0.35, 1.5), int(rng.integers(0, 5))
+    weight = int(rng.integers(1, int(2 + 2 * size)))
+    cv2.putText(strokes, text, (x, y), font, size, 255, weight, cv2.LINE_AA)
+
+
+def gauge(strokes: np.ndarray, rng: Generator) -> None:
+    """A thin frame or ring."""
+    centre, half = point(rng).astype(int), rng.integers(4, 50, 2)
+    weight = int(rng.integers(1, 4))
+    if rng.random() < 0.7:
+        cv2.rectangle(strokes, (centre - half).tolist(), (centre + half).tolist(), 255, weight)
+    else:
+        cv2.circle(strokes, centre.tolist(), int(half[0]), 255, weight, cv2.LINE_AA)
 
 
 def shape(draw: Callable[[np.ndarray, Generator], None], rng: Generator) -> np.ndarray:

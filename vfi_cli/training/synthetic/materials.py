@@ -53,7 +53,7 @@ class Materials:
         self.drawn = [kept(drawing.texture(rng)) for _ in range(DRAWN_TEXTURES)]
         self.shapes = [kept(drawing.shape(kind, rng)) for kind in KINDS * SHAPES_A_KIND]
         self.balls = [kept(drawing.shape(drawing.balls, rng)) for _ in range(300)]
-        self.overlays = [kept(drawing.shape(drawing.lettering, rng)) for _ in range(200)]
+        self.overlays = [kept(drawing.shape(drawing.lettering, rng)) for _ in range(400)]
 
     def backdrop(self, dice: Dice, size: int) -> Tensor:
         """RGB canvases with room to move in, (N, 3, S, S) in [0, 1]."""

@@ -4,7 +4,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from torch import nn
-from training_runs import tiny_job
+from training_runs import texture, tiny_job
 
 from vfi_cli import Interpolator, VfiError
 from vfi_cli.models.base import Prediction
@@ -57,12 +57,15 @@ def test_shipped_fi_msagan_had_all_four_losses():
 
 
 @pytest.mark.parametrize("model", ["ma-vfi", "fi-msagan"])
-def test_shipped_weights_beat_blending(model, batch):
-    def error(name: str) -> torch.Tensor:
-        (frame,) = Interpolator(name, device="cpu").between(batch.first, batch.second, [0.5])
-        return (frame - batch.middle).square().mean()
+def test_shipped_weights_beat_blending_on_a_slow_pan(model):
+    picture = torch.from_numpy(texture(0, 64)).permute(2, 0, 1)[None] / 255
+    first, middle, second = (picture[..., left : left + 96] for left in (0, 1, 2))
 
-    assert error(model) < 0.8 * error("blend")
+    def error(name: str) -> torch.Tensor:
+        (frame,) = Interpolator(name, device="cpu").between(first, second, [0.5])
+        return (frame - middle)[..., 8:-8, 8:-8].square().mean()
+
+    assert error(model) < 0.8 * error("blend")  # 1 dB
 
 
 def test_fi_msagan_has_no_direct_mode():

@@ -44,17 +44,20 @@ def test_a_fast_pan_stays_sharp_to_the_borders(between, size, shift):
     made, truth = middle(between, lambda t: pan(world, size, shift, t))
     assert psnr(made, truth) > 38
     for border in (np.s_[100:-100, :50], np.s_[100:-100, -50:], np.s_[:40, 100:-100]):
-        assert psnr(made[border], truth[border]) > 30
-        assert sharpness(made[border]) > 0.85 * sharpness(truth[border])
+        # Only one frame shows a border, so its place is a guess: allow two pixels.
+        displaced = np.roll(truth, 2, axis=1)[border]
+        assert psnr(made[border], truth[border]) > max(psnr(displaced, truth[border]), 22)
+        assert sharpness(made[border]) > 0.95 * sharpness(truth[border])
 
 
-@pytest.mark.parametrize("size", [SD, HD])
+@pytest.mark.parametrize("size", [SD, (720, 1280), HD])
 @pytest.mark.parametrize("way", [(40, 0), (-24, 32)])
 def test_a_small_fast_ball_appears_once_in_the_right_place(between, size, way):
     ground, start = terrain(*size, seed=1), np.array([301, 163])
     made, truth = middle(between, lambda t: with_ball(ground, *(start + np.multiply(way, t))))
     on_ball = cv2.dilate(redness(truth), np.ones((5, 5))) > 0
-    assert redness(made)[on_ball].sum() == pytest.approx(redness(truth).sum(), rel=0.15)
+    # It may lose a rim a pixel and a half deep, which is a third of its area.
+    assert redness(made)[on_ball].sum() == pytest.approx(redness(truth).sum(), rel=0.34)
     assert redness(made)[~on_ball].sum() < 0.05 * redness(truth).sum()
     assert np.abs(centroid(redness(made)) - centroid(redness(truth))).max() < 1
 

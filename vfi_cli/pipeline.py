@@ -119,7 +119,7 @@ def _thinned(spans: Iterable[Span[Frame]], shortest: Fraction) -> Iterator[Span[
 def _batches(
     spans: Iterable[Span[Frame]], batch_size: Callable[[Picture], int]
 ) -> Iterator[list[Mark | OutputFrame[Frame]]]:
-    """Runs of output, each with about as many new frames as the model takes at once."""
+    """Runs of output, each with a multiple of the new frames that the model takes at once."""
     batch: list[Mark | OutputFrame[Frame]] = []
     wanted = new = 0
     for span in spans:
@@ -132,7 +132,7 @@ def _batches(
             if new >= most:
                 yield batch
                 batch, new = [], 0
-        if not 0 < new < wanted or len(batch) > 4 * most:
+        if new % wanted == 0 or len(batch) > 4 * most:
             yield batch
             batch, new = [], 0
     yield batch

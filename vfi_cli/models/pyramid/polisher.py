@@ -17,6 +17,18 @@ def firm(share: Tensor) -> Tensor:
     return share + ((share * 1.4 - 0.2).clamp(0, 1) - share).detach()
 
 
+def for_overlays(still: Tensor, motion: Tensor) -> Tensor:
+    """Widen `still` where most of the surroundings move, and drop it where few do.
+
+    An overlay needs the margin, since its edges fall between cells. Around a lone moving thing,
+    holding the background would only eat into the thing's rim.
+    """
+    moving = motion.abs().sum(1, keepdim=True).clamp(max=1)
+    share = cells.box(cells.box(functional.avg_pool2d(moving, 4, ceil_mode=True)))
+    amid_motion = resize((share * 6 - 0.75).clamp(0, 1), still.shape[-2:])
+    return functional.max_pool2d(still, 3, 1, 1) * amid_motion
+
+
 class Polisher(nn.Module):
     """Looks at warped luma pixel by pixel to correct both flows and to blend the frames."""
 
@@ -49,8 +61,11 @@ class Polisher(nn.Module):
         change, shift, lead, still = functional.pixel_shuffle(outputs, 2).split([2, 2, 1, 1], 1)
         lead = lead + cells.double(level.lead.contiguous(), half)
         motion, shift = motion + change, shift * (2 * t * (1 - t))
+        still = firm(torch.sigmoid(4 * still - 2))
+        if not self.training:
+            still = for_overlays(still, level.motion)
         return Prediction(
             flows=torch.cat([shift - t * motion, shift + (1 - t) * motion], 1),
             mask=torch.sigmoid(lead - t.logit()),
-            still=firm(torch.sigmoid(4 * still - 2)),
+            still=still,
         )

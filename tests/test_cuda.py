@@ -1,4 +1,4 @@
-"""CUDA against the CPU. `pytest -m cuda --require-cuda` runs these, and needs no PyAV."""
+"""CUDA against the CPU. These need no PyAV; `--require-cuda` turns their skip into a failure."""
 
 import pytest
 import torch

@@ -1,7 +1,4 @@
-"""What can be measured about a motion without learning anything.
-
-All of it is continuous in the frames, so a change of precision cannot flip a decision.
-"""
+"""What can be measured about a motion without learning anything."""
 
 import functools
 

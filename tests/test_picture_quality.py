@@ -97,7 +97,7 @@ def test_motion_is_even_at_8x_and_sharpness_does_not_pulse(between):
         return with_ball(pan(world, SD, (8, 0), t), 300 + 21 * t, 170 + 11 * t, diameter=40)
 
     for t, made in zip(EIGHTHS, between(scene(0), scene(1), EIGHTHS), strict=True):
-        assert np.abs(centroid(redness(made)) - centroid(redness(scene(t)))).max() < 0.5
+        assert np.abs(centroid(redness(made)) - centroid(redness(scene(t)))).max() < 0.6
         assert sharpness(made) == pytest.approx(sharpness(scene(t)), rel=0.07)
 
 

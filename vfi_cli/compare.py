@@ -109,7 +109,7 @@ def _panel(picture: Picture, look: Look, label: str) -> np.ndarray:
     """The picture as a player would show it, under a bar with its label."""
     image = to_rgb(picture)
     if picture.layout.alpha:
-        opaque = 1 if picture.layout.bits == 32 else 2**picture.layout.bits - 1
+        opaque = picture.layout.peak
         share = picture.planes[-1].astype(np.float32).clip(0, opaque) / opaque
         image = cv2.blendLinear(image, np.full_like(image, _GREY), share, 1 - share)
     image = _upright(_resized(image, look.pixel_shape), look.display_matrix)

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self, SupportsFloat, TypeVar
 
 import cv2
 import numpy as np
@@ -21,11 +21,10 @@ from vfi_cli.engine.transfer import Transfer
 from vfi_cli.errors import VfiError
 from vfi_cli.memory import keep_freed_memory
 from vfi_cli.models.base import Network
-from vfi_cli.picture import Gap, Layout, Picture
+from vfi_cli.picture import RGB, Gap, Picture
 from vfi_cli.weights import Weights, load_weights
 
 MIN_SCALE, MAX_SCALE = 1 / 16, 2
-RGB = Layout("rgb", full_range=True)
 Image = TypeVar("Image", np.ndarray, Tensor)
 
 
@@ -75,22 +74,24 @@ class Interpolator:
         """Use a network as it is, such as one in training."""
         return cls(weights=Weights(type(network).__name__, network, "", {}), device=device)
 
-    def between(self, first: Image, second: Image, times: Sequence[float] = (0.5,)) -> list[Image]:
+    def between(
+        self, first: Image, second: Image, times: Sequence[SupportsFloat] = (0.5,)
+    ) -> list[Image]:
         """The frames at `times` in [0, 1], in the form that the inputs have.
 
         Arrays are (H, W, 3) uint8 RGB. Tensors are (N, 3, H, W) in [0, 1], and the results have
         their device and type.
         """
         _check_images(first, second)
-        times = [float(t) for t in times]
-        if not all(0 <= t <= 1 for t in times):
-            raise VfiError(f"Times must be from 0 to 1, not {times}.")
-        inner = [t for t in times if 0 < t < 1]
+        floats = [float(t) for t in times]
+        if not all(0 <= t <= 1 for t in floats):
+            raise VfiError(f"Times must be from 0 to 1, not {floats}.")
+        inner = [t for t in floats if 0 < t < 1]
         if isinstance(first, Tensor):
             made, copy = iter(self._between_tensors(first, second, inner)), torch.clone
         else:
             made, copy = iter(self._between_arrays(first, second, inner)), np.copy
-        return [next(made) if 0 < t < 1 else copy(second if t else first) for t in times]
+        return [next(made) if 0 < t < 1 else copy(second if t else first) for t in floats]
 
     def batch_size(self, picture: Picture) -> int:
         """How many new frames like this one to ask of `fill` at once."""

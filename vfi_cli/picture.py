@@ -18,6 +18,14 @@ class Layout:
     luma_weights: tuple[float, float] = (0.2126, 0.0722)  # the matrix's Kr and Kb
     full_range: bool = False  # of the colour planes; alpha always has the full range
 
+    @property
+    def peak(self) -> int:
+        """The largest sample."""
+        return 1 if self.bits == 32 else 2**self.bits - 1
+
+
+RGB = Layout("rgb", full_range=True)
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:

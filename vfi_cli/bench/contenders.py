@@ -60,11 +60,7 @@ def _model(name: str | None, file: Path | None, options: dict[str, Any]) -> Cont
         "mode": model.mode,
         "device": str(model.device),
     }
-
-    def between(first: np.ndarray, last: np.ndarray, times: Sequence[Fraction]) -> list[np.ndarray]:
-        return model.between(first, last, [float(time) for time in times])
-
-    return Contender(model.name, between, model, facts)
+    return Contender(model.name, model.between, model, facts)
 
 
 def _minterpolate() -> Contender:

@@ -44,9 +44,7 @@ class Estimator:
         return math.prod(self.working_size(size)) * self.spec.bytes_per_pixel
 
     def encode(self, frame: Frame) -> None:
-        """Give a frame its features, unless it has them. Tiles are encoded as they are used."""
-        if frame.features is not None:
-            return
+        """Give a frame its features. Tiles are encoded as they are used."""
         height, width = self.working_size(frame.size)
         rgb, multiple = to_rgb(frame, (height, width)), self.spec.size_multiple
         if height % multiple or width % multiple:

@@ -31,19 +31,14 @@ class Frame:
         return [plane for stack in self.stacks for plane in stack.split(1, 1)]
 
 
-def peak(layout: Layout) -> float:
-    """The largest sample."""
-    return 1 if layout.bits == 32 else 2**layout.bits - 1
-
-
 def coding(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """The matrix (planes, 3) and offsets that turn RGB in [0, 1] into colour samples."""
     red, blue = layout.luma_weights
     luma = np.array([red, 1 - red - blue, blue])
-    step = (peak(layout) + 1) / 256
+    step = (layout.peak + 1) / 256
     full = layout.full_range or layout.bits == 32
     black, span, swing = (
-        (0, peak(layout), peak(layout)) if full else (16 * step, 219 * step, 224 * step)
+        (0, layout.peak, layout.peak) if full else (16 * step, 219 * step, 224 * step)
     )
     if layout.colours == "yuv":
         u, v = ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)
@@ -72,7 +67,7 @@ def to_rgb(frame: Frame, size: tuple[int, int]) -> Tensor:
     planes = [resize(plane, size) for plane in frame.planes]
     rgb = mix(planes[: len(matrix)], inverse, -inverse @ offsets).clamp_(0, 1)
     if frame.layout.alpha:
-        rgb.sub_(0.5).mul_(planes[-1] / peak(frame.layout)).add_(0.5)
+        rgb.sub_(0.5).mul_(planes[-1] / frame.layout.peak).add_(0.5)
     return rgb
 
 
@@ -86,4 +81,4 @@ def rounded(frame: Frame) -> list[Tensor]:
     if bits == 32:
         return [stack.clamp(min=0) for stack in frame.stacks]
     dtype = torch.uint8 if bits == 8 else torch.uint16
-    return [stack.clamp(0, peak(frame.layout)).round_().to(dtype) for stack in frame.stacks]
+    return [stack.clamp(0, frame.layout.peak).round_().to(dtype) for stack in frame.stacks]

@@ -27,9 +27,8 @@ class Lanes:
         if self.count == 1 or (len(items) <= 1 and not always):
             return [work(item) for item in items]
         results = list(self._pool.map(work, items))
-        torch.set_num_threads(
-            torch.get_num_threads()
-        )  # new threads inherit the last value set anywhere
+        # New threads inherit the last value set anywhere, which was a lane's share.
+        torch.set_num_threads(torch.get_num_threads())
         return results
 
     def _take_share(self) -> None:

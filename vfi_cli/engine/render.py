@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vfi_cli.engine.frames import Frame, coding, mix, peak
+from vfi_cli.engine.frames import Frame, coding, mix
 from vfi_cli.engine.kernels import resize, warp_bicubic
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.warp import agreement
@@ -37,7 +37,7 @@ class Pair:
             change = first[0] - second[0]
         agreed = agreement(change, white=float(matrix[0].sum()))
         if layout.alpha:
-            agreed *= agreement(first[-1] - second[-1], white=peak(layout))
+            agreed *= agreement(first[-1] - second[-1], white=layout.peak)
         return [(a.lerp(b, 0.5), resize(agreed, a.shape[-2:])) for a, b in self.stacks()]
 
 

@@ -22,7 +22,7 @@ class Thumbnail:
         size = max(1, width // self.shrink), max(1, height // self.shrink)
         half = max(1, size[0] // 2), max(1, size[1] // 2)
         layout = picture.layout
-        gain = 255 / (1 if layout.bits == 32 else 2**layout.bits - 1)
+        gain = 255 / layout.peak
         sizes = [size, half, half, size] if layout.colours == "yuv" else [size] * 4
         planes = [
             cv2.convertScaleAbs(_reduce(plane, wanted), alpha=gain)

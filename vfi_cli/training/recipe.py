@@ -1,7 +1,6 @@
 """Recipes: everything about a training run but its data, as TOML."""
 
 import tomllib
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -14,7 +13,6 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
-    field_validator,
 )
 
 from vfi_cli.errors import VfiError
@@ -100,16 +98,6 @@ class Recipe(Table, Generic[NetworkSettings]):
     vgg: VggTable = VggTable()
     validation: ValidationTable = ValidationTable()
     report: ReportTable = ReportTable()
-
-    @field_validator("scenes")
-    @classmethod
-    def _can_be_drawn(cls, scenes: SceneSettings) -> SceneSettings:
-        for name, value in asdict(scenes).items():
-            if value < 0:
-                raise ValueError(f"{name} cannot be negative")
-        if not 0 < scenes.min_speed <= scenes.max_speed:
-            raise ValueError("min_speed must be above 0, and at most max_speed")
-        return scenes
 
 
 def recipe_names(model: str) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from av.video.format import names as FORMAT_NAMES
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
-from vfi_cli.picture import Layout, Picture
+from vfi_cli.picture import RGB, Layout, Picture
 
 # Numbers from ITU-T H.273, as FFmpeg uses them for matrix, primaries and transfer.
 RGB_MATRIX, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
@@ -54,7 +54,7 @@ def holding_all(layouts: Sequence[Layout]) -> Layout:
     bits, alpha = max(layout.bits for layout in layouts), any(layout.alpha for layout in layouts)
     first, *others = [layout for layout in layouts if layout.colours != "grey"] or layouts
     if any(other.colours != first.colours for other in others):
-        first = Layout("rgb", full_range=True)
+        first = RGB
     return _deep_enough(replace(first, bits=bits, alpha=alpha))
 
 
@@ -158,13 +158,13 @@ def convert(
 
 def to_rgb(picture: Picture) -> np.ndarray:
     """(H, W, 3) uint8."""
-    return convert(to_frame(picture), "rgb24", Layout("rgb", full_range=True)).to_ndarray()
+    return convert(to_frame(picture), "rgb24", RGB).to_ndarray()
 
 
 def from_rgb(array: np.ndarray) -> Picture:
     """From (H, W, 3) uint8."""
     planes = np.ascontiguousarray(array.transpose(2, 0, 1))
-    return Picture(tuple(planes), Layout("rgb", full_range=True))
+    return Picture(tuple(planes), RGB)
 
 
 def _planes(frame: av.VideoFrame) -> list[np.ndarray]:

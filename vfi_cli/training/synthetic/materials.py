@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.errors import VfiError
+from vfi_cli.bench.layouts import read_rgb
 from vfi_cli.training.synthetic import drawing
 from vfi_cli.training.synthetic.dice import Dice
 
@@ -21,13 +21,8 @@ KINDS = (*[drawing.bodies] * 9, *[drawing.limbs] * 4, *[drawing.balls] * 3, draw
 
 
 def read_still(path: Path) -> np.ndarray:
-    try:
-        with Image.open(path) as image:
-            return np.array(
-                image.convert("RGB").reduce(max(1, round(min(image.size) / STILL_SIDE)))
-            )
-    except (OSError, Image.DecompressionBombError) as error:
-        raise VfiError(f"Cannot read the picture {path}: {error}") from error
+    image = Image.fromarray(read_rgb(path))
+    return np.array(image.reduce(max(1, round(min(image.size) / STILL_SIDE))))
 
 
 def cut(picture: Tensor, side: int, down: float, across: float, turn: float) -> Tensor:

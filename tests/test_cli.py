@@ -15,16 +15,24 @@ from clips import Sound, run_vfi, write_clip
 BLEND = ("--model", "blend", "--device", "cpu")
 
 
-def imports_torch(*arguments):
+def imports_torch(*arguments, part=""):
     command = [sys.executable, "-X", "importtime", "-m", "vfi_cli", *map(str, arguments)]
     log = subprocess.run(command, capture_output=True, text=True).stderr
     assert " typer\n" in log
-    return " torch\n" in log
+    return f" torch{part}\n" in log
 
 
 def test_help_and_refusals_need_no_torch(tmp_path):
     assert not imports_torch("--help")
     assert not imports_torch("upsample", write_clip(tmp_path / "in.mp4", 2), "--codec", "none")
+
+
+@pytest.mark.parametrize("model", ["pyramid", "ma-vfi"])
+def test_a_conversion_does_not_wait_for_torch_s_compiler(tmp_path, model):
+    source, output = write_clip(tmp_path / "in.mp4", 3), tmp_path / "out.mp4"
+    options = ("-o", output, "--model", model, "--device", "cpu")
+    assert not imports_torch("upsample", source, *options, part="._dynamo")
+    assert output.exists()
 
 
 @pytest.mark.parametrize(

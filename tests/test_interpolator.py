@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from stage import centroid, pan, terrain, to_yuv
+from stage import centroid, pan, terrain, to_yuv, with_ball
 
 from vfi_cli import Interpolator, VfiError
 from vfi_cli.bench.metrics import psnr
-from vfi_cli.engine import estimator, kernels
-from vfi_cli.models import MODELS
+from vfi_cli.engine import estimator
+from vfi_cli.models import MODELS, kernels
 from vfi_cli.models.warp import backward_warp, compose
 from vfi_cli.picture import Gap, Layout, Picture
 
@@ -45,6 +45,30 @@ def test_frames_land_at_their_times(mode):
     made = Interpolator(mode=mode, device="cpu").between(view(0), view(1), times)
     assert min(psnr(frame, view(t)) for frame, t in zip(made, times, strict=True)) > 35
     assert np.array_equal(made[1], view(0)) and np.array_equal(made[3], view(1))
+
+
+def test_a_pair_is_matched_once_however_its_times_are_asked_for(monkeypatch):
+    interpolator, matched = Interpolator(device="cpu"), []
+    match = interpolator.network.match
+
+    def counted(first, second):
+        matched.append(len(first[0]))
+        return match(first, second)
+
+    monkeypatch.setattr(interpolator.network, "match", counted)
+    first, second, third = (to_yuv(view(t)) for t in (0, 0.5, 1))
+    interpolator.fill([Gap(first, second, [0.25, 0.5, 0.75]), Gap(second, third, [0.25])])
+    interpolator.fill([Gap(second, third, [0.5, 0.75])])
+    assert sum(matched) == 2
+
+
+def test_a_frame_does_not_depend_on_the_times_made_with_it(default):
+    first, second = (to_yuv(with_ball(view(t), 30 + 20 * t, 30)) for t in (0, 1))
+    times = [0.125, 0.5, 0.6, 0.75, 0.9]
+    (together,) = default.fill([Gap(first, second, times)])
+    for t, made in zip(times, together, strict=True):
+        ((alone,),) = Interpolator(device="cpu").fill([Gap(first, second, [t])])
+        assert all(map(np.array_equal, made.planes, alone.planes))
 
 
 def test_recursion_takes_the_nearest_sixteenth():
@@ -134,7 +158,7 @@ def test_rendering_is_what_training_optimises(every_model):
 def test_opencv_warps_as_torch_does():
     image = tensor(view(0))
     flow = 5 * torch.randn(1, 2, *SIZE, generator=torch.Generator().manual_seed(0))
-    difference = kernels.warp_bicubic(image, flow) - backward_warp(image, flow, "bicubic")
+    difference = kernels.warp(image, flow) - backward_warp(image, flow, "bicubic")
     assert difference.abs().max() < 1 / 255
 
 
@@ -179,10 +203,10 @@ def test_a_batch_is_halved_when_memory_runs_out(monkeypatch):
     interpolator, room = Interpolator("blend", device="cpu", batch_size=8), 2
     predict = interpolator.network.predict
 
-    def cramped(first, second, t):
+    def cramped(first, second, shared, t):
         if len(t) > room:
             raise torch.OutOfMemoryError
-        return predict(first, second, t)
+        return predict(first, second, shared, t)
 
     monkeypatch.setattr(interpolator.network, "predict", cramped)
     black, white = np.zeros((8, 8, 3), np.uint8), np.full((8, 8, 3), 160, np.uint8)

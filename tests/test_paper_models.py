@@ -193,6 +193,15 @@ def test_vgg_loss_reads_to_the_named_layer(vgg_file, batch):
         PerceptualLoss(VggTable(backbone="vgg16", file=vgg_file))
 
 
+def test_vgg_loss_can_look_only_at_the_centre_of_the_worst_picture(vgg_file):
+    table = VggTable(file=vgg_file, layer="3_2", measure="directions", pictures=1, crop=16)
+    truth = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    loss, frame = PerceptualLoss(table), 1 - truth
+    frame[0, :, 8:24, 8:24] = truth[0, :, 8:24, 8:24]
+    assert loss(frame[:1], truth[:1]) == 0
+    assert loss(frame, truth) == loss(frame[1:], truth[1:]) > 1e-3
+
+
 def test_a_step_of_the_paper_recipe_trains_all_five_discriminators(vgg_file, batch, tmp_path):
     job = tiny_job(tmp_path, "fi-msagan", {"base": "paper", "vgg": {"file": vgg_file}})
     trainer = Trainer(job.model, job.network(), job.recipe, Team(CPU))

@@ -9,7 +9,7 @@ from vfi_cli import Interpolator
 from vfi_cli.bench.metrics import psnr
 
 SD, HD, UHD = (360, 640), (1080, 1920), (2160, 3840)
-CLIPPED = pytest.mark.xfail(reason="at 1080p the ball is two cells wide, and can lose one side")
+TOO_SMALL = pytest.mark.xfail(reason="at 1080p the ball is two cells wide, and can shrink or vanish")
 EIGHTHS = [step / 8 for step in range(1, 8)]
 
 
@@ -51,7 +51,7 @@ def test_a_fast_pan_stays_sharp_to_the_borders(between, size, shift):
         assert sharpness(made[border]) > 0.95 * sharpness(truth[border])
 
 
-@pytest.mark.parametrize("size", [SD, (720, 1280), pytest.param(HD, marks=CLIPPED)])
+@pytest.mark.parametrize("size", [SD, (720, 1280), pytest.param(HD, marks=TOO_SMALL)])
 @pytest.mark.parametrize("way", [(40, 0), (-24, 32)])
 def test_a_small_fast_ball_appears_once_in_the_right_place(between, size, way):
     ground, start = terrain(*size, seed=1), np.array([301, 163])
@@ -97,8 +97,43 @@ def test_motion_is_even_at_8x_and_sharpness_does_not_pulse(between):
         return with_ball(pan(world, SD, (8, 0), t), 300 + 21 * t, 170 + 11 * t, diameter=40)
 
     for t, made in zip(EIGHTHS, between(scene(0), scene(1), EIGHTHS), strict=True):
-        assert np.abs(centroid(redness(made)) - centroid(redness(scene(t)))).max() < 0.6
+        assert np.abs(centroid(redness(made)) - centroid(redness(scene(t)))).max() < 0.5
         assert sharpness(made) == pytest.approx(sharpness(scene(t)), rel=0.07)
+
+
+def filmed(world, t, shutter, surge=0):
+    """A pan that gains speed by `surge`, and turns a little as a held camera does."""
+    views = []
+    for moment in t + shutter * np.linspace(-0.5, 0.5, 9):
+        travel = moment + surge * moment * (moment - 1)
+        matrix = cv2.getRotationMatrix2D((320, 180), 0.8 * travel, 1)
+        matrix[:, 2] -= (20 + 16 * travel, 20)
+        views.append(cv2.warpAffine(world, matrix, SD[::-1], flags=cv2.INTER_CUBIC))
+    return np.mean(views, 0).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize(("surge", "shutter"), [(0.6, 0.15), (-0.6, 0.15), (0.3, 0.5)])
+def test_a_shaking_camera_is_followed_by_its_blur(between, surge, shutter):
+    world = terrain(SD[0] + 40, SD[1] + 60, seed=6)
+    made, truth = middle(between, lambda t: filmed(world, t, shutter, surge))
+    assert psnr(made, truth) > psnr(filmed(world, 0.5, shutter), truth) + 3
+
+
+@pytest.mark.parametrize("shutter", [0, 0.5])
+def test_a_steady_camera_stays_on_its_line(between, shutter):
+    world = terrain(SD[0] + 40, SD[1] + 60, seed=6)
+    assert psnr(*middle(between, lambda t: filmed(world, t, shutter))) > 38
+
+
+@pytest.mark.parametrize("shift", [(6.5, 0), (20.5, 0), (9.5, 4.5)])
+def test_a_resampled_pan_is_not_taken_for_shake(between, shift):
+    world = terrain(SD[0] + 10, SD[1] + 30, seed=7)
+
+    def scene(t):  # bilinear, so the first frame is sharp and the second is smeared
+        matrix = np.array([[1, 0, -shift[0] * t], [0, 1, -shift[1] * t]])
+        return cv2.warpAffine(world, matrix, SD[::-1])
+
+    assert psnr(*middle(between, scene)) > 38
 
 
 def test_what_cannot_be_matched_degrades_softly(between):

@@ -63,6 +63,13 @@ def test_flo_files_still_fit_after_flips_and_time_reversal(tmp_path):
     assert len(torch.cat([batch.flows[:, :2, 0, 0] for batch in made]).unique(dim=0)) == 8
 
 
+def test_flo_files_still_fit_when_crops_pan(tmp_path):
+    made = batches(tmp_path, write_vimeo(tmp_path / "data", with_flow=True), count=8, pan=6)
+    assert max(map(misfit, made)) < 1e-4
+    flows = torch.cat([batch.flows[:, :, 0, 0] for batch in made])
+    assert flows.abs().max() > 2 and torch.equal(flows[:, :2], -flows[:, 2:])
+
+
 def test_the_shipped_pyramid_teaches_flow_where_there_are_no_files(tmp_path):
     data = write_vimeo(tmp_path / "data")
     assert batches(tmp_path, data, count=1)[0].flows is None

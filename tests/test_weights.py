@@ -11,7 +11,9 @@ from vfi_cli import VfiError, weights
 from vfi_cli.models import MODELS, UNTRAINED
 from vfi_cli.models.pyramid.network import Pyramid, PyramidSettings
 
-SETTINGS = PyramidSettings(width=8, dilations=(2,), polish_width=8, polish_dilations=(1,))
+SETTINGS = PyramidSettings(
+    width=8, dilations=(2,), finest_width=8, polish_width=8, polish_dilations=(1,)
+)
 
 
 @pytest.fixture

@@ -67,6 +67,7 @@ class Interpolator:
         self._maker = Maker(estimator, self.mode, batch_size)
         self._transfer = Transfer(self.device)
         self._recent: dict[Picture, Frame] = {}
+        self._last_pair: Pair | None = None
         self._last_array: tuple[np.ndarray, Picture] | None = None
 
     @classmethod
@@ -110,7 +111,7 @@ class Interpolator:
         frames = self._recent | dict(zip(new, uploaded, strict=True))
         self._recent = {picture: frames[picture] for picture in ends[-2:]}
 
-        pairs = [(Pair(frames[gap.first], frames[gap.second]), gap.times) for gap in moving]
+        pairs = [(self._pair(frames[gap.first], frames[gap.second]), gap.times) for gap in moving]
         jobs = [(pair, float(t)) for pair, times in pairs for t in times]
         made = self._maker.make(jobs, self._transfer.download, repeatable)
         self._transfer.wait()
@@ -123,6 +124,13 @@ class Interpolator:
             [next(pictures) if id(gap) in moved_gaps else gap.first for _ in gap.times]
             for gap in gaps
         ]
+
+    def _pair(self, first: Frame, second: Frame) -> Pair:
+        """The last pair is kept, since its times may come in several calls."""
+        last = self._last_pair
+        if last is None or (last.first, last.second) != (first, second):
+            last = self._last_pair = Pair(first, second)
+        return last
 
     @functools.cached_property
     def _alpha_mover(self) -> "Interpolator":
@@ -141,7 +149,8 @@ class Interpolator:
 
     def _between_tensors(self, first: Tensor, second: Tensor, times: list[float]) -> list[Tensor]:
         with torch.inference_mode():
-            pair = Pair(*(from_rgb(image.detach().to(self.device)) for image in (first, second)))
+            left, right = (from_rgb(image.detach().to(self.device)) for image in (first, second))
+            pair = Pair(left, right)
             made = self._maker.make([(pair, t) for t in times], lambda frame: frame.stacks[0])
         same = (first == second).flatten(1).all(1).view(-1, 1, 1, 1)
         return [torch.where(same, first.detach(), x.clamp(0, 1).to(first)) for x in made]

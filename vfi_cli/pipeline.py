@@ -119,9 +119,9 @@ def _thinned(spans: Iterable[Span[Frame]], shortest: Fraction) -> Iterator[Span[
 def _batches(
     spans: Iterable[Span[Frame]], batch_size: Callable[[Picture], int]
 ) -> Iterator[list[Mark | OutputFrame[Frame]]]:
-    """Runs of output, each with a multiple of the new frames that the model takes at once."""
+    """Runs of output, each with as many pairs as the model takes at once, within a limit."""
     batch: list[Mark | OutputFrame[Frame]] = []
-    wanted = new = 0
+    wanted = new = pairs = 0
     for span in spans:
         wanted = wanted or batch_size(span.source.picture)
         most = max(wanted, _MOST_PICTURES_AT_ONCE)
@@ -131,10 +131,11 @@ def _batches(
             new += bool(frame.t)
             if new >= most:
                 yield batch
-                batch, new = [], 0
-        if new % wanted == 0 or len(batch) > 4 * most:
+                batch, new, pairs = [], 0, 0
+        pairs += new > 0 and any(frame.t for frame in span.frames)
+        if pairs % wanted == 0 or len(batch) > 4 * most:
             yield batch
-            batch, new = [], 0
+            batch, new, pairs = [], 0, 0
     yield batch
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import psutil
 import torch
@@ -15,7 +15,7 @@ from vfi_cli.engine.frames import Frame, to_rgb
 from vfi_cli.engine.graphs import Replayer
 from vfi_cli.engine.render import Pair, scale_flows
 from vfi_cli.engine.tiles import in_tiles
-from vfi_cli.models.base import Network, Prediction
+from vfi_cli.models.base import Features, Network, Prediction, Shared
 
 HOST_MEMORY_BYTES = 2 << 30  # the most that a network is given, where memory is the host's
 Size = tuple[int, int]
@@ -27,8 +27,10 @@ class Estimator:
     ) -> None:
         self.network, self.spec = network, network.spec
         self.device, self.dtype, self.scale = device, dtype, scale
-        self._run = Replayer(self._predict) if device.type == "cuda" else self._predict
+        self._run_match: Callable[..., Shared] = self._match
+        self._run_predict: Callable[..., Fields] = self._predict
         if device.type == "cuda":
+            self._run_match, self._run_predict = Replayer(self._match), Replayer(self._predict)
             self.memory_bytes = torch.cuda.mem_get_info(device)[0] // 2
         else:
             self.memory_bytes = min(HOST_MEMORY_BYTES, psutil.virtual_memory().total // 4)
@@ -52,8 +54,15 @@ class Estimator:
         with autocast(self.device, self.dtype):
             frame.features = [rgb] if self._is_tiled(frame.size) else self.network.encode(rgb)
 
+    def match(self, pairs: Sequence[Pair]) -> None:
+        """Give pairs of encoded frames what their times share."""
+        ends = (_joined([pair.first for pair in pairs]), _joined([pair.second for pair in pairs]))
+        shared = self._run_match(*itertools.chain(*ends))
+        for pair, part in zip(pairs, _split(shared, len(pairs)), strict=True):
+            pair.shared = part
+
     def predict(self, jobs: Sequence[tuple[Pair, float]]) -> list[Prediction]:
-        """A prediction for each pair of encoded frames, with flows in those frames' pixels."""
+        """A prediction for each matched pair, with flows in its frames' pixels."""
         frame = jobs[0][0].first
         count, size = len(frame.stacks[0]), self.working_size(frame.size)
         t = torch.cat([torch.full((count, 1, 1, 1), time, device=self.device) for _, time in jobs])
@@ -63,24 +72,26 @@ class Estimator:
             pixels = self.memory_bytes // self.spec.bytes_per_pixel
             fields = in_tiles(self._predict_tile, first[0], second[0], t, self.spec, pixels)
         else:
-            fields = self._run(t, *first, *second)
+            parts = [pair.shared or {} for pair, _ in jobs]
+            shared = {name: _cat([part[name] for part in parts]) for name in parts[0]}
+            fields = self._run_predict(t, *first, *second, **shared)
         height, width = (n + -n % self.spec.size_multiple for n in size)
         fields = {name: crop(field, (height, width), size) for name, field in fields.items()}
         if "flows" in fields:
             across, down = frame.size[1] / size[1], frame.size[0] / size[0]
             fields["flows"] = scale_flows(fields["flows"], across, down)
-        return [
-            _prediction({name: field[start : start + count] for name, field in fields.items()})
-            for start in range(0, len(t), count)
-        ]
+        return [_prediction(part) for part in _split(fields, len(jobs))]
 
     def _is_tiled(self, size: Size) -> bool:
         return self.spec.tile_margin is not None and self.working_bytes(size) > self.memory_bytes
 
-    def _predict(self, t: Tensor, *features: Tensor) -> Fields:
-        half = len(features) // 2
+    def _match(self, *features: Tensor) -> Shared:
         with autocast(self.device, self.dtype):
-            made = self.network.predict(list(features[:half]), list(features[half:]), t)
+            return self.network.match(*_halves(features))
+
+    def _predict(self, t: Tensor, *features: Tensor, **shared: Tensor) -> Fields:
+        with autocast(self.device, self.dtype):
+            made = self.network.predict(*_halves(features), shared, t)
         named = {name: getattr(made, name) for name in ("flows", "mask", "residual", "still")}
         return {name: x.float().contiguous() for name, x in named.items() if x is not None}
 
@@ -90,10 +101,23 @@ class Estimator:
         return self._predict(t, *features)
 
 
-def _joined(frames: Sequence[Frame]) -> list[Tensor]:
+def _halves(features: Sequence[Tensor]) -> tuple[Features, Features]:
+    half = len(features) // 2
+    return list(features[:half]), list(features[half:])
+
+
+def _cat(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(tensors)) if len(tensors) > 1 else tensors[0]
+
+
+def _joined(frames: Sequence[Frame]) -> Features:
     """The frames' features as one batch."""
-    columns = zip(*(frame.features or [] for frame in frames), strict=True)
-    return [torch.cat(column) if len(column) > 1 else column[0] for column in columns]
+    return list(map(_cat, zip(*(frame.features or [] for frame in frames), strict=True)))
+
+
+def _split(batch: dict[str, Tensor], count: int) -> list[dict[str, Tensor]]:
+    columns = (tensor.chunk(count) for tensor in batch.values())
+    return [dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _prediction(fields: Fields) -> Prediction:

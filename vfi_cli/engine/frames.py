@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vfi_cli.engine.kernels import resize
 from vfi_cli.models.base import Features
+from vfi_cli.models.kernels import resize
 from vfi_cli.picture import Layout
 
 

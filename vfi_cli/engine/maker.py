@@ -20,6 +20,7 @@ CPU_BATCH_PIXELS = 1 << 18  # batching on a CPU only saves Python's time, and co
 RENDER_BYTES_PER_PIXEL = 96
 
 Job = tuple[Pair, float]
+Item = TypeVar("Item")
 Made = TypeVar("Made")
 
 
@@ -70,14 +71,16 @@ class Maker:
             batch, lanes = self._batch(size), self._lane_count(size)
             # Lanes that memory does not limit take all the jobs, so that none waits for another.
             group = jobs[len(made) :][: None if lanes == self.lanes.count > 1 else batch * lanes]
-            batch = min(batch, math.ceil(len(group) / lanes))
-            ends = (frame for pair, _ in group for frame in (pair.first, pair.second))
+            pairs = list(dict.fromkeys(pair for pair, _ in group))
+            ends = (frame for pair in pairs for frame in (pair.first, pair.second))
             frames = [frame for frame in dict.fromkeys(ends) if frame.features is None]
+            unmatched = [p for p in pairs if p.shared is None and self.estimator.spec.matches]
             always = repeatable and lanes > 1
-            batches = [group[start : start + batch] for start in range(0, len(group), batch)]
+            batch = min(batch, math.ceil(len(group) / lanes))
             try:
                 self.lanes.map(self.estimator.encode, frames, always)
-                made += itertools.chain(*self.lanes.map(run, batches, always))
+                self.lanes.map(self.estimator.match, _dealt(unmatched, batch, lanes), always)
+                made += itertools.chain(*self.lanes.map(run, _dealt(group, batch, lanes), always))
             except torch.OutOfMemoryError as error:
                 if batch == 1:
                     raise VfiError(
@@ -101,3 +104,9 @@ class Maker:
         """How many frames' working memory there is room for."""
         needed = self.estimator.working_bytes(size) + math.prod(size) * RENDER_BYTES_PER_PIXEL
         return self.estimator.memory_bytes // needed
+
+
+def _dealt(items: Sequence[Item], most: int, lanes: int) -> list[Sequence[Item]]:
+    """Batches of at most `most`, and smaller if that gives every lane one."""
+    size = max(1, min(most, math.ceil(len(items) / lanes)))
+    return [items[start : start + size] for start in range(0, len(items), size)]

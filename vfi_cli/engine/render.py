@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from vfi_cli.engine.frames import Frame, coding, mix
-from vfi_cli.engine.kernels import resize, warp_bicubic
-from vfi_cli.models.base import Prediction
+from vfi_cli.models.base import Prediction, Shared
+from vfi_cli.models.kernels import resize, warp
 from vfi_cli.models.warp import agreement
 
 
@@ -20,6 +20,7 @@ class Pair:
 
     first: Frame
     second: Frame
+    shared: Shared | None = None  # the estimator's work on this pair
 
     def stacks(self) -> Iterator[tuple[Tensor, Tensor]]:
         return zip(self.first.stacks, self.second.stacks, strict=True)
@@ -49,8 +50,8 @@ def render(pair: Pair, prediction: Prediction) -> Frame:
         if prediction.flows is not None:
             step = (1, 1) if size == pair.first.size else layout.chroma_step
             flows = scale_flows(prediction.flows, 1 / step[0], 1 / step[1])
-            left = warp_bicubic(left, resize(flows[:, :2], size))
-            right = warp_bicubic(right, resize(flows[:, 2:], size))
+            left = warp(left, resize(flows[:, :2], size))
+            right = warp(right, resize(flows[:, 2:], size))
         stack = torch.lerp(right, left, resize(prediction.mask, size))
         if prediction.still is not None:
             mean, agreed = pair.unmoved[index]

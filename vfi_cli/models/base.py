@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 Mode = Literal["direct", "recursive"]
 Features = list[Tensor]  # whatever a model keeps of one frame; each has the batch axis first
+Shared = dict[str, Tensor]  # likewise, of one pair
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Spec:
     modes: tuple[Mode, ...] = ("direct", "recursive")  # the first is the default
     size_multiple: int = 1  # of the height and width given to `encode`
     has_motion: bool = True  # False: it predicts only a residual, and so only at full size
+    matches: bool = False  # True: it has a `match`
     motion_pixels: int | None = None  # by default, larger pictures are scaled down to fit this
     scales: tuple[float, ...] = (1,)  # tried in turn for that, then their halves, and so on
     bytes_per_pixel: int = 0  # peak working memory for one new frame, in float32
@@ -56,9 +58,14 @@ class Network(nn.Module):
         """The work that one frame needs, whichever pairs it is in."""
         return [frame]
 
-    def predict(self, first: Features, second: Features, t: Tensor) -> Prediction:
+    def match(self, first: Features, second: Features) -> Shared:
+        """The work that one pair needs, whichever times are made of it. See `Spec.matches`."""
+        return {}
+
+    def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
         """The frame at times t, (N, 1, 1, 1) in (0, 1)."""
         raise NotImplementedError
 
     def forward(self, first: Tensor, second: Tensor, t: Tensor) -> Prediction:
-        return self.predict(self.encode(first), self.encode(second), t)
+        ends = self.encode(first), self.encode(second)
+        return self.predict(*ends, self.match(*ends), t)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vfi_cli.models.base import Features, Network, Prediction, Spec
+from vfi_cli.models.base import Features, Network, Prediction, Shared, Spec
 from vfi_cli.models.layers import DIFFERENCE_GAIN, initialise, mean_and_difference
 
 RESIDUAL_BLOCKS = (4, 6, 6, 8)  # coarse to fine
@@ -126,7 +126,7 @@ class FiMsagan(Network):
             scales.insert(0, functional.avg_pool2d(scales[0], 2))
         return scales
 
-    def predict(self, first: Features, second: Features, t: Tensor) -> Prediction:
+    def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
         change = torch.zeros_like(first[0])
         stages: list[Tensor] = []
         for generator, before, after in zip(self.generators, first, second, strict=True):

@@ -1,4 +1,4 @@
-"""Layers that the two papers' networks share."""
+"""Layers and starting values that the networks share."""
 
 from collections.abc import Sequence
 
@@ -25,8 +25,18 @@ class JoiningConv(nn.Conv2d):
         return self(torch.cat(list(inputs), 1))
 
 
+def is_placeholder(module: nn.Module) -> bool:
+    """Whether it was built only to receive stored weights.
+
+    Drawing normal values for such a module imports torch's compiler, which takes seconds.
+    """
+    return next(module.parameters()).is_meta
+
+
 def initialise(network: nn.Module, outputs: Sequence[nn.Conv2d | nn.ConvTranspose2d]) -> None:
     """Keep the signal's size from layer to layer, and start the outputs near zero."""
+    if is_placeholder(network):
+        return
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.kaiming_normal_(layer.weight, a=0.25)

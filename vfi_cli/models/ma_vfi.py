@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vfi_cli.models.base import Features, Network, Prediction, Spec
+from vfi_cli.models.base import Features, Network, Prediction, Shared, Spec
 from vfi_cli.models.layers import JoiningConv, initialise, mean_and_difference
 from vfi_cli.models.warp import backward_warp, resize
 
@@ -140,7 +140,7 @@ class MaVfi(Network):
             features.append(level(features[-1]))
         return features[1:]
 
-    def predict(self, first: Features, second: Features, t: Tensor) -> Prediction:
+    def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
         flows, logit = t.new_zeros(len(t), 5, *first[-1].shape[-2:]).split([4, 1], 1)
         prior = torch.logit(1 - t, eps=1e-3)
         stages: list[Tensor] = []

@@ -62,12 +62,14 @@ class Batches:
         return readers.submit(lambda: [self._read(runs, rng) for _ in range(self._size)])
 
     def _read(self, runs: list[list[np.ndarray]], rng: random.Random) -> Triplet:
+        settings = self._recipe.footage
         index = rng.randrange(len(self._triplets) + sum(map(len, runs)))
         if index < len(self._triplets):
             triplet = read_vimeo_triplet(self._triplets[index])
         else:
-            triplet = draw_triplet(runs, rng, self._recipe.footage.max_gap, self._middle_only)
-        return augment(triplet, self._recipe.batch.crop, rng)
+            middle_only = self._middle_only or rng.random() < settings.middle_share
+            triplet = draw_triplet(runs, rng, settings.max_gap, middle_only)
+        return augment(triplet, self._recipe.batch.crop, rng, settings)
 
     def _collect(self, order: "Future[list[Triplet]] | int") -> Batch:
         if isinstance(order, int):

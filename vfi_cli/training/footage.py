@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 import cv2
@@ -96,15 +97,27 @@ def draw_triplet(
     return Triplet([run[start], run[start + offset], run[start + gap]], offset / gap)
 
 
-def augment(triplet: Triplet, crop: int, rng: random.Random) -> Triplet:
-    """A square crop, the livelier of two, flipped and turned in space and time at random."""
+def augment(triplet: Triplet, crop: int, rng: random.Random, settings: FootageTable) -> Triplet:
+    """A lively square crop, perhaps panning, flipped and turned in space and time at random."""
     planes = [*triplet.frames, *([] if triplet.flows is None else [triplet.flows])]
     height, width = planes[0].shape[:2]
     if min(height, width) < crop:
         margins = [(0, max(0, crop - height)), (0, max(0, crop - width)), (0, 0)]
         planes = [np.pad(plane, margins, "edge") for plane in planes]
-    crops = [_crop(planes, crop, rng) for _ in range(2)]
-    planes = max(crops, key=lambda parts: cv2.norm(parts[0], parts[2], cv2.NORM_L1))
+    room = np.array(planes[0].shape[:2]) - crop
+    offsets = _pan(triplet.t, np.minimum(room, settings.pan), rng)
+    low, high = -offsets.min(0), room - offsets.max(0)
+
+    def cut(plane: np.ndarray, corner: np.ndarray) -> np.ndarray:
+        return plane[corner[0] : corner[0] + crop, corner[1] : corner[1] + crop]
+
+    corners = [np.array([*map(rng.randint, low, high)]) for _ in range(settings.crop_tries)]
+    corner = max(
+        corners, key=lambda at: cv2.norm(cut(planes[0], at), cut(planes[2], at), cv2.NORM_L1)
+    )
+    planes = [cut(plane, corner + offset) for plane, offset in zip(planes, offsets, strict=False)]
+    if triplet.flows is not None:
+        planes[3] = planes[3] - offsets[[0, 2], ::-1].flatten().astype(np.float32)
     channels, signs, t = np.arange(4), np.ones(4, np.float32), triplet.t
     if rng.random() < 0.5:
         planes, channels = [plane.swapaxes(0, 1) for plane in planes], channels[[1, 0, 3, 2]]
@@ -117,6 +130,9 @@ def augment(triplet: Triplet, crop: int, rng: random.Random) -> Triplet:
     return Triplet(planes[:3], t, planes[3][..., channels] * signs if planes[3:] else None)
 
 
-def _crop(planes: Sequence[np.ndarray], crop: int, rng: random.Random) -> list[np.ndarray]:
-    top, left = (rng.randrange(side - crop + 1) for side in planes[0].shape[:2])
-    return [plane[top : top + crop, left : left + crop] for plane in planes]
+def _pan(t: float, farthest: np.ndarray, rng: random.Random) -> np.ndarray:
+    """Whole-pixel offsets (row, column) for an even pan: of the three frames, and of the flows."""
+    time = Fraction(t).limit_denominator(16)
+    reach = farthest * rng.choice([0, rng.random()]) / time.denominator
+    step = [int(rng.uniform(-most, most)) for most in reach]
+    return np.outer([-time.numerator, 0, time.denominator - time.numerator, 0], step)

@@ -6,6 +6,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from vfi_cli.errors import VfiError
 from vfi_cli.training.recipe import VggTable
@@ -15,14 +16,14 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class PerceptualLoss(nn.Module):
-    """The root mean square difference of one layer's activations."""
+    """One layer's root mean square difference, or the difference in every block's directions."""
 
     mean: Tensor
     deviation: Tensor
 
     def __init__(self, settings: VggTable) -> None:
         super().__init__()
-        names = _layer_names(settings)
+        self._settings, names = settings, _layer_names(settings)
         path = Path(settings.file) if settings.file else _download(settings.backbone)
         try:
             self.features = _stack(names, load_file(path))
@@ -30,15 +31,38 @@ class PerceptualLoss(nn.Module):
             raise VfiError(f"Cannot read {settings.backbone} from {path}: {error}.") from None
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION).view(3, 1, 1))
-        self.requires_grad_(False)
+        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, frame: Tensor, truth: Tensor) -> Tensor:
-        distance = (self._describe(frame) - self._describe(truth)).square().mean((1, 2, 3))
-        return (distance + 1e-8).sqrt().mean()
+        made, true = map(self._describe, self._looked_at(frame, truth))
+        if self._settings.measure == "rms":
+            distance = (made[-1].float() - true[-1].float()).square().mean((1, 2, 3))
+            return (distance + 1e-8).sqrt().mean()
+        distances = [(_unit(a) - _unit(b)).square().sum(1) for a, b in zip(made, true, strict=True)]
+        return torch.stack([distance.float().mean() for distance in distances]).mean()
 
-    def _describe(self, frame: Tensor) -> Tensor:
-        frame = (frame - self.mean) / self.deviation
-        return self.features(frame.contiguous(memory_format=torch.channels_last)).float()
+    def _looked_at(self, frame: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+        count, side = self._settings.pictures, self._settings.crop
+        margin = max(0, frame.shape[-1] - side) // 2 if side else 0
+        frame, truth = (functional.pad(image, (-margin,) * 4) for image in (frame, truth))
+        if not 0 < count < len(frame):
+            return frame, truth
+        worst = (frame.detach() - truth).abs().mean((1, 2, 3)).topk(count).indices
+        return frame[worst], truth[worst]
+
+    def _describe(self, frame: Tensor) -> list[Tensor]:
+        """The activations at the end of each block."""
+        x = ((frame - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+        ends = []
+        for layer in self.features:
+            if isinstance(layer, nn.MaxPool2d):
+                ends.append(x)
+            x = layer(x)
+        return [*ends, x]
+
+
+def _unit(features: Tensor) -> Tensor:
+    return features * (features.square().sum(1, keepdim=True) + 1e-3).rsqrt()
 
 
 def _layer_names(settings: VggTable) -> list[str]:

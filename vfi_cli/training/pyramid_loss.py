@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.pyramid import cells
-from vfi_cli.models.pyramid.chooser import Level
+from vfi_cli.models.pyramid.chooser import MIDDLE, Level
 from vfi_cli.models.pyramid.network import PyramidPrediction
 from vfi_cli.models.warp import agreement, luma, resize
 from vfi_cli.training.batch import Batch
@@ -38,12 +38,12 @@ def importance(truth: Tensor, error: Tensor) -> Tensor:
     return weight / weight.mean()
 
 
-def level_error(level: Level, truth: Tensor, t: Tensor) -> Tensor:
-    """How far the frame that a level would make is from the true one's descriptors."""
-    places = cells.reach(level.motion[:, :, None], t)
+def level_error(level: Level, truth: Tensor) -> Tensor:
+    """How far the middle frame that a level would make is from the true one's descriptors."""
+    places = cells.reach(level.motion[:, :, None], torch.full_like(truth[:, :1, :1, :1], MIDDLE))
     left, right = cells.sample(level.descriptors, places)[:, :, 0].chunk(2)
-    made = torch.lerp(right, left, torch.sigmoid(level.lead - t.logit()))
-    return (made - truth[..., 1::2, 1::2]).abs().sum(1).mean()
+    made = torch.lerp(right, left, torch.sigmoid(level.lead))
+    return (made - truth[..., 1::2, 1::2]).abs().sum(1, keepdim=True)
 
 
 def motion_errors(level: Level, truth: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,7 +72,7 @@ def texture_error(frame: Tensor, truth: Tensor) -> Tensor:
 def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
     truths = {truth.shape[2:]: truth for truth in cells.descriptor_pyramid(batch.middle)}
     errors = [
-        level_error(level, truths[level.descriptors.shape[2:]], batch.t)
+        (level_error(level, truths[level.descriptors.shape[2:]]) * (batch.t == MIDDLE)).mean()
         for level in prediction.levels
     ]
     squares = (frame - batch.middle).square().mean((1, 2, 3))
@@ -82,6 +82,8 @@ def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -
         # As in PSNR, a tenth less error counts the same in an easy picture as in a hard one.
         "log_rmse": (squares / NEGLIGIBLE_MSE).log1p().mean() / 2,
         "texture": texture_error(frame, batch.middle),
+        # Pixel by pixel, a lost limb costs less than a misplaced one. Over an area it costs more.
+        "mass": cells.box(functional.avg_pool2d(frame - batch.middle, 8)).abs().mean(),
         "speckle": mask.diff(dim=2).abs().mean() + mask.diff(dim=3).abs().mean(),
     }
 
@@ -92,12 +94,14 @@ def flow_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> d
     # Sampled, not averaged: at an edge, the mean of two motions is right for neither.
     truth = exact[..., 2::4, 2::4]
     weight = importance(truth, (frame.detach() - batch.middle).abs().mean(1, keepdim=True))
-    each = [motion_errors(level, truth, weight) for level in prediction.levels]
+    middle = batch.t == MIDDLE  # the levels' grid is that of no other frame
+    each = [motion_errors(level, truth, weight * middle) for level in prediction.levels]
     misses, choices = zip(*each, strict=True)
     last = (length(fine[..., 1::2, 1::2] - truth).log1p() * weight).mean()
 
     halved = functional.avg_pool2d(exact, 2)
-    jitters = (fine - halved, 2 * prediction.levels[-1].motion - functional.avg_pool2d(halved, 2))
+    chosen = 2 * prediction.levels[-1].motion
+    jitters = (fine - halved, (chosen - functional.avg_pool2d(halved, 2)) * middle)
     at_rest = (exact == 0).all(1, keepdim=True)
     agreed = agreement(luma(batch.first - batch.second))
     held, moved = (functional.avg_pool2d(agreed * part, 2) for part in (at_rest, ~at_rest))

@@ -40,6 +40,9 @@ class FootageTable(Table):
     share: Share = 0.5  # of the batches, where there is footage; the rest are generated scenes
     max_gap: int = Field(default=4, ge=2, le=16)  # frames from a triplet's first to its last
     short_side: NonNegativeInt = 540  # larger videos are shrunk to this; 0 keeps their size
+    middle_share: Share = 0  # of triplets whose target must be the middle frame
+    crop_tries: int = Field(default=2, ge=1, le=64)  # the crop that changes most is taken
+    pan: NonNegativeInt = 0  # half the crops slide by up to this many pixels, like a camera
     teacher: bool = False  # the shipped pyramid supplies the flow that has no .flo file
     memory_gb: PositiveFloat = 4  # for decoded video, in each process
     refresh_steps: PositiveInt = 1000  # how long it is kept when there is more than fits
@@ -71,6 +74,9 @@ class AdversaryTable(Table):
 class VggTable(Table):
     backbone: Literal["vgg16", "vgg19"] = "vgg19"
     layer: str = Field(default="5_4", pattern=r"^[1-5]_[1-4]$")
+    measure: Literal["rms", "directions"] = "rms"
+    pictures: NonNegativeInt = 0  # only each process's worst so many are looked at; 0 is all
+    crop: int = Field(default=0, ge=0, multiple_of=16)  # and only a central square of them
     file: str = ""  # a safetensors file, in place of the download
 
 

@@ -1,20 +1,34 @@
 """The image pyramid, described cell by cell.
 
-A cell is 2x2 pixels of its level. Motion is one vector a cell, on the new frame's grid: the
-whole way from the first frame to the second, as (dx, dy) in the level's pixels.
+A cell is 2x2 pixels of its level. Motion is one vector a cell, on the grid of a frame in
+between: the whole way from the first frame to the second, as (dx, dy) in the level's pixels.
 """
+
+import functools
 
 import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.warp import luma
+from vfi_cli.models.warp import luma, resize
 
 COARSEST_CELLS = 12  # halving stops when the shorter side has no more cells than this
 CHANNELS = 5  # of a descriptor: Y, U and V, then luma's slope across and down
 COLOURS = 3
 REMAP_LIMIT = 32767  # OpenCV's, on rows and columns
+
+
+@functools.cache
+def constant(values: tuple, device: torch.device) -> Tensor:
+    """A table kept on its device, since a CUDA graph cannot hold a copy from the host."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=torch.float32, device=device)
+
+
+def known_zero(x: Tensor) -> bool:
+    """Whether work on it can be left out. A GPU is never asked, since that would stall it."""
+    return x.is_cpu and not x.any()
 
 
 def halve(image: Tensor) -> Tensor:
@@ -50,18 +64,22 @@ def grid_size(descriptors: Tensor) -> tuple[int, int]:
     return descriptors.shape[-2] // 2, descriptors.shape[-1] // 2
 
 
-def reach(motions: Tensor, t: Tensor) -> Tensor:
-    """Where K motions (N, 2, K, h, w) lead in the first frames and then the second.
+def follow(motions: Tensor, shares: Tensor) -> Tensor:
+    """Where S shares (S, N, 1, 1, 1) of K motions (N, 2, K, h, w) lead from each cell.
 
-    The result is (2N, 2, K, h, w), with -1 and 1 at the picture's edges.
+    The result is (S * N, 2, K, h, w), with -1 and 1 at the picture's edges.
     """
-    count, _, _, height, width = motions.shape
-    shares = torch.stack([-t, 1 - t]).view(2, count, 1, 1, 1)
-    across = torch.arange(1 - width, width, 2, device=t.device) / width
-    down = torch.arange(1 - height, height, 2, device=t.device)[:, None] / height
+    height, width = motions.shape[-2:]
+    across = torch.arange(1 - width, width, 2, device=shares.device) / width
+    down = torch.arange(1 - height, height, 2, device=shares.device)[:, None] / height
     x = torch.addcmul(across, motions[:, 0], shares / width)
     y = torch.addcmul(down, motions[:, 1], shares / height)
     return torch.stack([x, y], 2).flatten(0, 1)
+
+
+def reach(motions: Tensor, t: Tensor) -> Tensor:
+    """Where motions on the grid of time t lead in the first frames and then the second."""
+    return follow(motions, torch.stack([-t, 1 - t]))
 
 
 def sample(values: Tensor, places: Tensor) -> Tensor:
@@ -94,11 +112,40 @@ def _at_corners(values: Tensor, places: Tensor) -> bool:
     return values.shape[-1] > places.shape[-1]
 
 
+def splat(places: Tensor, values: Tensor) -> Tensor:
+    """Add each cell's values (N, C, h, w) to the four cells around its place (N, 2, h, w)."""
+    count, channels, height, width = values.shape
+    x = (places[:, 0] * (width / 2) + (width + 1) / 2).clamp_(0, width + 1 - 1e-3)
+    y = (places[:, 1] * (height / 2) + (height + 1) / 2).clamp_(0, height + 1 - 1e-3)
+    left, top, pitch = x.floor(), y.floor(), width + 2  # a margin takes what leaves the picture
+    across, down = (torch.stack([1 - share, share], 1) for share in (x - left, y - top))
+    shares = (down[:, :, None] * across[:, None]).flatten(1, 2)
+    corners = constant((0, 1, pitch, pitch + 1), places.device)[:, None, None]
+    index = (left.add_(top, alpha=pitch)[:, None] + corners).long().view(count, 1, -1)
+    parts = (values[:, :, None] * shares[:, None]).flatten(2)
+    totals = values.new_zeros(count, channels, (height + 2) * pitch)
+    totals = totals.scatter_add_(2, index.expand_as(parts), parts)
+    return totals.unflatten(2, (height + 2, pitch))[..., 1:-1, 1:-1]
+
+
 def box(x: Tensor) -> Tensor:
     """The mean of each 3x3 neighbourhood."""
     x = functional.pad(x, (1, 1, 1, 1), "replicate")
     x = (x[..., :-2, :] + x[..., 1:-1, :]).add_(x[..., 2:, :])
     return (x[..., :-2] + x[..., 1:-1]).add_(x[..., 2:]).mul_(1 / 9)
+
+
+def pool(x: Tensor) -> Tensor:
+    """The mean of each 2x2 block, in a fraction of the time that torch's pooling takes."""
+    if x.shape[-2] % 2 or x.shape[-1] % 2:
+        x = functional.pad(x, (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), "replicate")
+    x = x[..., ::2, :] + x[..., 1::2, :]
+    return (x[..., ::2] + x[..., 1::2]).mul_(0.25)
+
+
+def surroundings(x: Tensor, step: int) -> Tensor:
+    """A smooth mean over about four times `step` cells each way."""
+    return resize(box(box(functional.avg_pool2d(x, step, ceil_mode=True))), x.shape[-2:])
 
 
 def double(x: Tensor, size: tuple[int, int], mode: str = "bilinear") -> Tensor:

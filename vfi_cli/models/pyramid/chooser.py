@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from vfi_cli.models.pyramid import cells, evidence
-from vfi_cli.models.pyramid.evidence import CANDIDATES, NUDGES, level_of, squash
+from vfi_cli.models.pyramid.candidates import Menu, search
+from vfi_cli.models.pyramid.evidence import level_of, squash
 from vfi_cli.models.pyramid.trunk import MEMORY, Trunk
 
+MIDDLE = 0.5  # the time on whose grid motion is chosen
 TRAITS = {  # of a candidate motion, with the weight that each has before training
     "colour mismatch": 0.2,
     "slope mismatch": 0.1,
@@ -18,7 +20,19 @@ TRAITS = {  # of a candidate motion, with the weight that each has before traini
     "mismatch of the area": 0.8,
     "claims and leftover of the area": 0.3,
 }
-MATCH_CHANNELS = 2 * cells.CHANNELS + 8 + 1
+MATCH_CHANNELS = 2 * cells.CHANNELS + 8
+
+
+def lead_of(memory: Tensor) -> Tensor:
+    """How much more the first frame is to be trusted than the second, as a logit."""
+    return 2 * memory[:, :1].float()
+
+
+class Boldness(NamedTuple):
+    """Favour for small, fast things beyond what was learned: losing one costs little error."""
+
+    leftover: float = 0  # more weight on explaining it
+    search: float = 0  # a head start for the motion that joins two unexplained places
 
 
 class Level(NamedTuple):
@@ -26,14 +40,13 @@ class Level(NamedTuple):
 
     motion: Tensor  # (N, 2, h, w)
     memory: Tensor  # (N, MEMORY, h, w)
-    options: Tensor  # (N, 2, CANDIDATES, h, w)
-    scores: Tensor  # (N, CANDIDATES, h, w): the options' logits
+    options: Tensor  # (N, 2, K, h, w)
+    scores: Tensor  # (N, K, h, w): the options' logits
     descriptors: Tensor  # (2N, 5, 2h + 1, 2w + 1): of the first frames and then the second
 
     @property
     def lead(self) -> Tensor:
-        """How much more the first frame is to be trusted than the second, as a logit."""
-        return 2 * self.memory[:, :1].float()
+        return lead_of(self.memory)
 
 
 class Match:
@@ -41,7 +54,7 @@ class Match:
 
     def __init__(self, descriptors: Tensor, motion: Tensor, t: Tensor) -> None:
         places = cells.reach(motion[:, :, None], t)
-        self.pair = cells.sample(descriptors, places)[:, :, 0]
+        self.pair = torch.cat(cells.sample_channels(descriptors, places), 1)
         left, right = self.pair.chunk(2)
         difference = left - right
         self.leftover = evidence.unexplained(self.pair[:, : cells.COLOURS])
@@ -53,7 +66,6 @@ class Match:
             *squash(cells.sample(self.claims[:, :2], places)[:, :, 0] - 1, 0.5).chunk(2),
             *level_of(self.leftover).chunk(2),
             *evidence.outside(places[:, :, 0]).chunk(2),
-            (2 * t - 1).expand_as(left[:, :1]),
         ]
 
 
@@ -73,7 +85,7 @@ def inherit(
 
 
 def appraise(match: Match, descriptors: Tensor, options: Tensor, t: Tensor) -> list[Tensor]:
-    """TRAITS of every option, each (N, CANDIDATES, h, w), and each the better for being low."""
+    """TRAITS of every option, each (N, K, h, w), and each the better for being low."""
     places = cells.reach(options, t)
     sides = (channel.chunk(2) for channel in cells.sample_channels(descriptors, places))
     y, u, v, across, down = ((left - right).abs_() for left, right in sides)
@@ -88,29 +100,35 @@ def appraise(match: Match, descriptors: Tensor, options: Tensor, t: Tensor) -> l
 
 
 class Chooser(nn.Module):
-    """Weighs candidate motions by their traits. One serves every level."""
+    """Weighs candidate motions for the middle frame by their traits, at a level of any size."""
 
-    def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
+    def __init__(self, width: int, dilations: tuple[int, ...], menu: Menu) -> None:
         super().__init__()
-        inputs = MATCH_CHANNELS + 4 * CANDIDATES + 2 * (CANDIDATES - len(NUDGES)) + 1
-        outputs = MEMORY + 2 + len(TRAITS) + CANDIDATES
-        self.trunk = Trunk(inputs, width, dilations, outputs)
+        self.menu, count = menu, len(menu)
+        inputs = MATCH_CHANNELS + 4 * count + 2 * (count - len(menu.nudges)) + 1
+        self.trunk = Trunk(inputs, width, dilations, MEMORY + 2 + len(TRAITS) + count)
 
-    def forward(self, descriptors: Tensor, t: Tensor, before: Level | None, radius: float) -> Level:
+    def forward(
+        self, descriptors: Tensor, before: Level | None, radius: float, boldness: Boldness
+    ) -> Level:
+        menu, t = self.menu, descriptors.new_full((len(descriptors) // 2, 1, 1, 1), MIDDLE)
         motion, unblended, memory = inherit(before, len(t), descriptors)
         with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
             match = Match(descriptors, motion, t)
-            changes, merit = evidence.search(match.pair, match.leftover, t, radius)
-        options = evidence.candidates(motion, unblended, changes)
+            changes, merit = search(match.pair, match.leftover, radius)
+        options = menu.options(motion, unblended, changes)
         with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
             traits = appraise(match, descriptors, options, t)
-            leaps = squash(options[:, :, len(NUDGES) :] - motion[:, :, None], 2).flatten(1, 2)
+            leaps = squash(options[:, :, len(menu.nudges) :] - motion[:, :, None], 2).flatten(1, 2)
         outputs = self.trunk([*match.measurements, *traits[:4], leaps, level_of(merit)], memory)
         decision = outputs[:, MEMORY:].float().contiguous()
-        change, emphases, scores = decision.split([2, len(TRAITS), CANDIDATES], 1)
+        change, emphases, scores = decision.split([2, len(TRAITS), len(menu)], 1)
         # The network says how much each trait matters here, which serves for all options alike.
         scores = 4 * scores
         for index, usual in enumerate(TRAITS.values()):
             scores.addcmul_(traits[index], emphases[:, index, None] + usual, value=-4)
+        if boldness.leftover:
+            scores.add_(traits[2], alpha=-4 * boldness.leftover)
+        scores[:, -2] += 4 * boldness.search
         chosen = (options * scores.softmax(1)[:, None]).sum(2)
         return Level(chosen + change, outputs[:, :MEMORY], options.detach(), scores, descriptors)

@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vfi_cli.models.layers import is_placeholder
+
 MEMORY = 16  # channels that a pass hands to the next
+LEAK = 0.15  # with none, a third of the units die in a long run
 
 
 class Trunk(nn.Module):
@@ -16,8 +19,9 @@ class Trunk(nn.Module):
         self.recall = nn.Conv2d(MEMORY, width, 1, bias=False)
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, 1, d, d) for d in dilations)
         self.head = nn.Conv2d(width, outputs, 1)
-        for parameter in self.head.parameters():
-            nn.init.normal_(parameter, std=0.004)
+        if not is_placeholder(self):
+            for parameter in self.head.parameters():
+                nn.init.normal_(parameter, std=0.004)
 
     def forward(self, measurements: list[Tensor], memory: Tensor | None) -> Tensor:
         # As a matrix product, the first convolution also turns the planes channels-last for free.
@@ -28,5 +32,5 @@ class Trunk(nn.Module):
         if memory is not None:
             x = self.recall(memory).add_(x)
         for layer in self.layers:
-            x = layer(functional.relu(x)).add_(x)
-        return self.head(functional.relu(x))
+            x = layer(functional.leaky_relu(x, LEAK)).add_(x)
+        return self.head(functional.leaky_relu(x, LEAK))

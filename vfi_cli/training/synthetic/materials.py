@@ -54,7 +54,9 @@ class Materials:
         """RGB canvases with room to move in, (N, 3, S, S) in [0, 1]."""
         return self._textures(dice, size + size // 4)
 
-    def thing(self, dice: Dice, size: int, lettered: Tensor, small: Tensor) -> Tensor:
+    def thing(
+        self, dice: Dice, size: int, lettered: Tensor, small: Tensor, vivid: Tensor
+    ) -> Tensor:
         """Canvases of RGB, multiplied by opacity, and opacity: (N, 4, size, size) in [0, 1]."""
         shapes = []
         kinds = torch.where(lettered, 2, small.long()).tolist()
@@ -62,10 +64,11 @@ class Materials:
             bank = (self.shapes, self.balls, self.overlays)[kind]
             shapes.append(cut(bank[int(which * len(bank))], size, *place))
         opacity, ink = (torch.stack(shapes) / 255).split(1, 1)
-        paint = (dice.uniform(0, 1, 1, 1, 1) + dice.normal(0.2, 3, 1, 1)).clamp(0, 1)
+        tint = dice.normal(0.2, 3, 1, 1) * (1 + vivid.view(-1, 1, 1, 1))
+        paint = (dice.uniform(0, 1, 1, 1, 1) + tint).clamp(0, 1)
         flatness = (
             dice.uniform(0.5, 1.3).clamp(max=1)
-            * (dice.chance(0.3) | lettered | (small & dice.chance(0.3)))
+            * (dice.chance(0.3) | lettered | vivid | (small & dice.chance(0.3)))
         ).view(-1, 1, 1, 1)
         colour = torch.lerp(self._textures(dice, size), paint, flatness)
         return torch.cat([colour * (opacity - ink).clamp(min=0), opacity], 1)

@@ -21,12 +21,15 @@ class SceneSettings:
     max_speed: float = 40.0
     thrown_share: float = 0.0  # of objects that have a high speed instead
     ball_share: float = 0.0  # of scenes with nothing in them but small, fast things
+    calm_share: float = 0.0  # of scenes in which everything is slow
     dissolve_share: float = 0.0  # of scenes that fade into another
+    alive_share: float = 0.0  # of objects that flex and catch the light, as limbs do
     bend: float = 1.0  # how far motion departs from sliding
     tripod_share: float = 0.25  # of scenes whose background is still
     drawn_share: float = 0.12  # of textures that are drawn, though there are stills
     overlay_share: float = 0.15  # of scenes under lettering that does not move
     blur_share: float = 0.4  # of scenes with motion blur
+    dim_share: float = 0.0  # of scenes that are dark or hazy as a whole
     noise: float = 0.012  # the largest standard deviation
     middle_share: float = 0.5  # of scenes with t = 0.5
 
@@ -57,25 +60,33 @@ class Scenes:
         dice, settings = Dice(generator, count, self.device), self.settings
         middle = dice.chance(1 if middle_only else settings.middle_share)
         t = torch.where(middle, 0.5, dice.uniform(0.04, 0.96)).view(-1, 1, 1, 1)
-        shutter = dice.uniform(0, 0.7) * dice.chance(settings.blur_share)
         sparse = dice.chance(settings.ball_share)
+        crisp = sparse & dice.chance(0.6)  # or most balls would be too faint to learn from
+        shutter = dice.uniform(0, 0.7) * (dice.chance(settings.blur_share) & ~crisp)
         overlaid = dice.chance(settings.overlay_share) & ~sparse
-        tripod = dice.chance(settings.tripod_share) | (sparse & dice.chance(0.3))
-        camera = self._velocity(dice) * ~tripod[:, None]
+        tripod = (dice.chance(settings.tripod_share) & ~overlaid) | (sparse & dice.chance(0.4))
+        calm = dice.chance(settings.calm_share) & ~sparse & ~overlaid
+        pace = torch.where(calm, dice.log_uniform(0.06, 0.3), 1)[:, None]
+        camera = self._velocity(dice) * pace * ~tripod[:, None]
 
         nothing = torch.zeros_like(sparse)
         shot = Shot(dice, size, t, shutter)
         backdrop = self.materials.backdrop(dice, size)
-        frames, motion = shot.film(backdrop, camera, settings.bend * 0.4, plain=nothing)
+        frames, motion = shot.film(
+            backdrop, camera, settings.bend * 0.4, plain=nothing, alive=nothing
+        )
         velocity = camera
         for depth in range(1, settings.objects + 1):
             overlay = overlaid if depth == settings.objects else nothing
             # A thing moves against the backdrop or the thing behind it, or the camera follows it.
             base = torch.where((dice.chance(0.3) & ~sparse)[:, None], velocity, camera)
             own = self._velocity(dice, thrown=dice.chance(settings.thrown_share) | sparse)
-            velocity = (base * ~dice.chance(0.2)[:, None] + own) * ~overlay[:, None]
-            canvas = self.materials.thing(dice, size, overlay, sparse)
-            views, flow = shot.film(canvas, velocity, settings.bend, plain=overlay)
+            velocity = (base * ~dice.chance(0.2)[:, None] + own * pace) * ~overlay[:, None]
+            canvas = self.materials.thing(dice, size, overlay, sparse, crisp)
+            alive = dice.chance(settings.alive_share) & ~sparse
+            views, flow = shot.film(
+                canvas, velocity, settings.bend, plain=overlay | crisp, alive=alive
+            )
             views *= (dice.chance(0.85) | overlay).view(-1, 1, 1, 1, 1)
             opacity = views[:, 3:].clamp_(0, 1)
             frames.mul_(1 - opacity).add_(views[:, :3])
@@ -86,7 +97,9 @@ class Scenes:
         return Batch(first, middle, second, t, torch.cat([-t * motion, (1 - t) * motion], 1))
 
     def _recorded(self, frames: Tensor, dice: Dice) -> Tensor:
-        """With a sensor's noise, in 8 bits."""
+        """In its light, with a sensor's noise, in 8 bits."""
+        loss = (dice.uniform(0.3, 0.85) * dice.chance(self.settings.dim_share)).view(-1, 1, 1, 1, 1)
+        frames.lerp_(dice.uniform(0, 1, 1, 1, 1, 1) ** 3, loss)
         strength = dice.uniform(-0.25, 1, 1, 1, 1, 1).relu() ** 3 * self.settings.noise
         grain = dice.noise(1, *frames.shape[2:]) * strength
         grain[:, :, 1] = 0  # noise in the truth would teach nothing

@@ -1,4 +1,4 @@
-"""Resizing and warping of (N, C, H, W) float32. The CPU uses OpenCV, which is twice as fast."""
+"""Resizing and warping of (N, C, H, W) float32 with no gradients: on a CPU, by OpenCV."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models import warp
+from vfi_cli.models.warp import backward_warp
+
+METHODS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
 
 
 def resize(image: Tensor, size: Sequence[int]) -> Tensor:
@@ -25,12 +27,12 @@ def resize(image: Tensor, size: Sequence[int]) -> Tensor:
     return resized
 
 
-def warp_bicubic(image: Tensor, flow: Tensor) -> Tensor:
+def warp(image: Tensor, flow: Tensor, mode: str = "bicubic") -> Tensor:
     """Sample the image along flow (N, 2, H, W), in pixels. Beyond the edge, the edge repeats."""
     if not image.is_cpu:
-        return warp.backward_warp(image, flow, "bicubic")
+        return backward_warp(image, flow, mode)
     warped = torch.empty(image.shape)
-    method = cv2.INTER_CUBIC | cv2.WARP_RELATIVE_MAP
+    method = METHODS[mode] | cv2.WARP_RELATIVE_MAP
     for sources, (dx, dy), targets in zip(image.numpy(), flow.numpy(), warped.numpy(), strict=True):
         for source, target in zip(sources, targets, strict=True):
             cv2.remap(source, dx, dy, method, target, cv2.BORDER_REPLICATE)

@@ -9,7 +9,9 @@ from vfi_cli import Interpolator
 from vfi_cli.bench.metrics import psnr
 
 SD, HD, UHD = (360, 640), (1080, 1920), (2160, 3840)
-TOO_SMALL = pytest.mark.xfail(reason="at 1080p the ball is two cells wide, and can shrink or vanish")
+TOO_SMALL = pytest.mark.xfail(
+    reason="at 1080p the ball is two cells wide, and can shrink or vanish"
+)
 EIGHTHS = [step / 8 for step in range(1, 8)]
 
 

@@ -44,7 +44,7 @@ class Menu:
 
 
 COARSE = Menu(NUDGES, NEIGHBOURS + FAR_NEIGHBOURS)
-FINEST = Menu(NUDGES[:1], NEIGHBOURS)  # more gains nothing here, where most of the cells are
+FINEST = Menu(NUDGES[:1], NEIGHBOURS)  # short, since this level has most of the cells
 
 
 def search(pair: Tensor, leftover: Tensor, radius: float) -> tuple[Tensor, Tensor]:

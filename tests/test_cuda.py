@@ -6,7 +6,7 @@ from stage import pan, terrain, to_yuv, with_ball
 
 from vfi_cli import Interpolator
 from vfi_cli.bench.metrics import psnr
-from vfi_cli.picture import Gap
+from vfi_cli.picture import Beyond, Gap
 
 pytestmark = pytest.mark.cuda
 
@@ -27,13 +27,14 @@ def frames(size, count):
     ],
 )
 def test_cuda_gives_the_cpu_s_picture_before_and_after_a_graph_is_recorded(model, size, bits):
-    pictures = [to_yuv(frame, bits, (2, 2)) for frame in frames(size, 6)]
+    pictures = [to_yuv(frame, bits, (2, 2)) for frame in frames(size, 8)]
     cpu, cuda = (
         Interpolator(model, device="cpu", precision="fp32"),
         Interpolator(model, device="cuda"),
     )
     for index in range(5):
-        gaps = [Gap(pictures[index], pictures[index + 1], [0.25 + index / 8])]
+        before, first, second, after = pictures[index : index + 4]
+        gaps = [Gap(first, second, [0.25 + index / 8], Beyond(before), Beyond(after))]
         ((made,),), ((expected,),) = cuda.fill(gaps), cpu.fill(gaps)
         for plane, wanted in zip(made.planes, expected.planes, strict=True):
             assert psnr(plane / 2 ** (bits - 8), wanted / 2 ** (bits - 8)) > 42

@@ -10,8 +10,9 @@ from vfi_cli import Interpolator, VfiError
 from vfi_cli.bench.metrics import psnr
 from vfi_cli.engine import estimator
 from vfi_cli.models import MODELS, kernels
+from vfi_cli.models.pyramid import moving
 from vfi_cli.models.warp import backward_warp, compose
-from vfi_cli.picture import Gap, Layout, Picture
+from vfi_cli.picture import Beyond, Gap, Layout, Picture
 
 SIZE = (64, 96)
 WORLD = terrain(400, 400)
@@ -61,6 +62,12 @@ def test_a_pair_is_matched_once_however_its_times_are_asked_for(monkeypatch):
     interpolator.fill([Gap(second, third, [0.5, 0.75])])
     assert sum(matched) == 2
 
+    pictures = [to_yuv(view(t)) for t in range(6)]
+    for before, first, second, after in (pictures[n : n + 4] for n in range(3)):
+        for times in ([0.25], [0.5, 0.75]):
+            interpolator.fill([Gap(first, second, times, Beyond(before), Beyond(after))])
+    assert sum(matched) == 2 + 5  # though most also serve the gaps beside them
+
 
 def test_a_frame_does_not_depend_on_the_times_made_with_it(default):
     first, second = (to_yuv(with_ball(view(t), 30 + 20 * t, 30)) for t in (0, 1))
@@ -69,6 +76,16 @@ def test_a_frame_does_not_depend_on_the_times_made_with_it(default):
     for t, made in zip(times, together, strict=True):
         ((alone,),) = Interpolator(device="cpu").fill([Gap(first, second, [t])])
         assert all(map(np.array_equal, made.planes, alone.planes))
+
+
+def test_torch_s_kernels_which_gpus_use_give_opencv_s_picture(monkeypatch):
+    pictures = [to_yuv(with_ball(view(t), 30 + 6 * t * t, 30), step=(2, 2)) for t in range(4)]
+    gaps = [Gap(*pictures[1:3], [0.3], Beyond(pictures[0]), Beyond(pictures[3]))]
+    ((expected,),) = Interpolator(device="cpu", precision="fp32").fill(gaps)
+    for module in (kernels, moving):
+        monkeypatch.setattr(module, "suits_opencv", lambda *tensors: False)
+    ((made,),) = Interpolator(device="cpu", precision="fp32").fill(gaps)
+    assert min(map(psnr, made.planes, expected.planes)) > 55
 
 
 def test_recursion_takes_the_nearest_sixteenth():

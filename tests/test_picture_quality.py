@@ -9,9 +9,6 @@ from vfi_cli import Interpolator
 from vfi_cli.bench.metrics import psnr
 
 SD, HD, UHD = (360, 640), (1080, 1920), (2160, 3840)
-TOO_SMALL = pytest.mark.xfail(
-    reason="at 1080p the ball is two cells wide, and can shrink or vanish"
-)
 EIGHTHS = [step / 8 for step in range(1, 8)]
 
 
@@ -47,13 +44,11 @@ def test_a_fast_pan_stays_sharp_to_the_borders(between, size, shift):
     made, truth = middle(between, lambda t: pan(world, size, shift, t))
     assert psnr(made, truth) > 38
     for border in (np.s_[100:-100, :50], np.s_[100:-100, -50:], np.s_[:40, 100:-100]):
-        # Only one frame shows a border, so its place is a guess: allow two pixels.
-        displaced = np.roll(truth, 2, axis=1)[border]
-        assert psnr(made[border], truth[border]) > max(psnr(displaced, truth[border]), 22)
+        assert psnr(made[border], truth[border]) > 32  # a pixel off would give under 30
         assert sharpness(made[border]) > 0.95 * sharpness(truth[border])
 
 
-@pytest.mark.parametrize("size", [SD, (720, 1280), pytest.param(HD, marks=TOO_SMALL)])
+@pytest.mark.parametrize("size", [SD, (720, 1280), HD])
 @pytest.mark.parametrize("way", [(40, 0), (-24, 32)])
 def test_a_small_fast_ball_appears_once_in_the_right_place(between, size, way):
     ground, start = terrain(*size, seed=1), np.array([301, 163])

@@ -165,6 +165,20 @@ def test_nothing_is_made_across_a_cut_or_a_flash():
     assert [frame.left.index for frame in made] == [n // 4 for n in range(48)]
 
 
+def test_a_pair_is_given_the_drawings_around_it_within_its_shot():
+    drawings = [0, 0, 2, 2, 4, 4, 6, 6, 6, 9, 9, 9, 12]
+    images = [view(4 * n) for n in drawings] + [view(4 * n, seed=1) for n in range(3)]
+    around = {
+        frame.left.index: [x and (x.frame.index, x.distance) for x in (frame.before, frame.after)]
+        for frame in outputs(timed(images), factor=Fraction(2))
+        if frame.t
+    }
+    assert around[0] == [None, (4, 1)]
+    assert around[4] == [(2, 1), (9, Fraction(3, 2))]
+    assert around[9] == [(6, 1), None]
+    assert around[13] == [None, (15, 1)]
+
+
 def test_a_pause_is_held_but_a_low_rate_is_not():
     paused = [Fraction(n, 24) + 5 * (n > 2) for n in range(6)]
     made = outputs(panning(range(6), times=paused), factor=Fraction(2))
@@ -173,7 +187,7 @@ def test_a_pause_is_held_but_a_low_rate_is_not():
     assert {frame.left.index for frame in made if frame.t} == {0, 1, 2, 3, 4}
 
 
-@pytest.mark.parametrize(("drawn", "most"), [(30, 12), (24, 14)])
+@pytest.mark.parametrize(("drawn", "most"), [(30, 14), (24, 16)])
 def test_few_pictures_are_in_memory_at_once(drawn, most):
     alive = weakref.WeakSet()
 

@@ -41,7 +41,10 @@ def test_other_files_are_refused(tmp_path):
     (tmp_path / "pickled").write_bytes(pickle.dumps({"weights": [1.0] * 50}))
     save_file({"x": torch.ones(1)}, tmp_path / "foreign")
     save_file({"x": torch.ones(1)}, tmp_path / "newer", {"vfi": json.dumps({"version": 99})})
+    header = {"version": 1, "model": "pyramid", "settings": {}}
+    save_file({"x": torch.ones(1)}, tmp_path / "unfit", {"vfi": json.dumps(header)})
     causes = {
+        "unfit": "do not fit this version's pyramid",
         "pickled": "not a weights",
         "foreign": "not a weights",
         "newer": "newer",

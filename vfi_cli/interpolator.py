@@ -14,9 +14,9 @@ from torch import Tensor
 
 from vfi_cli.device import choose_device, choose_precision
 from vfi_cli.engine.estimator import Estimator
-from vfi_cli.engine.frames import Frame, from_rgb
+from vfi_cli.engine.frames import from_rgb
 from vfi_cli.engine.maker import Maker
-from vfi_cli.engine.render import Pair
+from vfi_cli.engine.pairs import Link, Pair, Side
 from vfi_cli.engine.transfer import Transfer
 from vfi_cli.errors import VfiError
 from vfi_cli.memory import keep_freed_memory
@@ -25,6 +25,7 @@ from vfi_cli.picture import RGB, Gap, Picture
 from vfi_cli.weights import Weights, load_weights
 
 MIN_SCALE, MAX_SCALE = 1 / 16, 2
+Ends = tuple[Picture, Picture]
 Image = TypeVar("Image", np.ndarray, Tensor)
 
 
@@ -66,8 +67,7 @@ class Interpolator:
         estimator = Estimator(self.network, self.device, self.dtype, scale)
         self._maker = Maker(estimator, self.mode, batch_size)
         self._transfer = Transfer(self.device)
-        self._recent: dict[Picture, Frame] = {}
-        self._last_pair: Pair | None = None
+        self._recent: dict[Ends, Link] = {}
         self._last_array: tuple[np.ndarray, Picture] | None = None
 
     @classmethod
@@ -105,14 +105,8 @@ class Interpolator:
     @torch.inference_mode()
     def _fill(self, gaps: Sequence[Gap], repeatable: bool) -> list[list[Picture]]:
         moving = [gap for gap in gaps if gap.times and not _same(gap.first, gap.second)]
-        ends = [picture for gap in moving for picture in (gap.first, gap.second)]
-        new = [picture for picture in dict.fromkeys(ends) if picture not in self._recent]
-        uploaded = self._maker.lanes.map(self._transfer.upload, new)
-        frames = self._recent | dict(zip(new, uploaded, strict=True))
-        self._recent = {picture: frames[picture] for picture in ends[-2:]}
-
-        pairs = [(self._pair(frames[gap.first], frames[gap.second]), gap.times) for gap in moving]
-        jobs = [(pair, float(t)) for pair, times in pairs for t in times]
+        pairs = zip(self._pairs(moving), moving, strict=True)
+        jobs = [(pair, float(t)) for pair, gap in pairs for t in gap.times]
         made = self._maker.make(jobs, self._transfer.download, repeatable)
         self._transfer.wait()
         if made and made[0].layout.alpha and not self.network.spec.has_motion:
@@ -125,12 +119,40 @@ class Interpolator:
             for gap in gaps
         ]
 
-    def _pair(self, first: Frame, second: Frame) -> Pair:
-        """The last pair is kept, since its times may come in several calls."""
-        last = self._last_pair
-        if last is None or (last.first, last.second) != (first, second):
-            last = self._last_pair = Pair(first, second)
-        return last
+    def _pairs(self, gaps: Sequence[Gap]) -> list[Pair]:
+        """The last gap's links are kept, for its further times and for the gap after it."""
+        frames = {
+            picture: frame
+            for ends, link in self._recent.items()
+            for picture, frame in zip(ends, (link.first, link.second), strict=True)
+        }
+        gaps = [self._with_useful_neighbours(gap) for gap in gaps]
+        runs = [_pictures(gap) for gap in gaps]
+        new = [x for x in dict.fromkeys(itertools.chain(*runs)) if x not in frames]
+        frames.update(zip(new, self._maker.lanes.map(self._transfer.upload, new), strict=True))
+        links = {
+            ends: self._recent.get(ends) or Link(frames[ends[0]], frames[ends[1]])
+            for run in runs
+            for ends in itertools.pairwise(run)
+        }
+        self._recent = {ends: links[ends] for run in runs[-1:] for ends in itertools.pairwise(run)}
+        return [
+            Pair(
+                links[first, second],
+                before and Side(links[before.picture, first], before.distance),
+                after and Side(links[second, after.picture], after.distance),
+            )
+            for first, second, _, before, after in gaps
+        ]
+
+    def _with_useful_neighbours(self, gap: Gap) -> Gap:
+        """An exact repeat says nothing of speed."""
+        steers = self.mode == "direct" and self.network.spec.matches
+        before, after = (
+            beyond if steers and beyond and not _same(beyond.picture, end) else None
+            for beyond, end in ((gap.before, gap.first), (gap.after, gap.second))
+        )
+        return gap._replace(before=before, after=after)
 
     @functools.cached_property
     def _alpha_mover(self) -> "Interpolator":
@@ -150,7 +172,7 @@ class Interpolator:
     def _between_tensors(self, first: Tensor, second: Tensor, times: list[float]) -> list[Tensor]:
         with torch.inference_mode():
             left, right = (from_rgb(image.detach().to(self.device)) for image in (first, second))
-            pair = Pair(left, right)
+            pair = Pair(Link(left, right))
             made = self._maker.make([(pair, t) for t in times], lambda frame: frame.stacks[0])
         same = (first == second).flatten(1).all(1).view(-1, 1, 1, 1)
         return [torch.where(same, first.detach(), x.clamp(0, 1).to(first)) for x in made]
@@ -179,6 +201,11 @@ def _check_images(first: object, second: object) -> None:
 
 def _split(rgb: np.ndarray) -> Picture:
     return Picture(tuple(cv2.split(rgb)), RGB)
+
+
+def _pictures(gap: Gap) -> list[Picture]:
+    before, after = ([beyond.picture] if beyond else [] for beyond in (gap.before, gap.after))
+    return [*before, gap.first, gap.second, *after]
 
 
 def _same(first: Picture, second: Picture) -> bool:

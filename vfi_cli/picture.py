@@ -41,9 +41,21 @@ class Picture:
         return height, width
 
 
+class Beyond(NamedTuple):
+    """The next picture out from one end of a gap, in the same shot."""
+
+    picture: Picture
+    distance: float = 1  # from that end, in the gap's duration
+
+
 class Gap(NamedTuple):
-    """Two pictures of one size and layout, and the times in (0, 1) wanted between them."""
+    """Two pictures of one size and layout, and the times in (0, 1) wanted between them.
+
+    Given the pictures before or after them, motion can follow a curve and change speed.
+    """
 
     first: Picture
     second: Picture
     times: Sequence[float]
+    before: Beyond | None = None
+    after: Beyond | None = None

@@ -9,9 +9,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from vfi_cli.job import Job
-from vfi_cli.picture import Gap, Picture
+from vfi_cli.picture import Beyond, Gap, Picture
 from vfi_cli.threads import read_ahead, write_behind
-from vfi_cli.timeline import CONTEXT_FRAMES, OutputFrame, Span, retime
+from vfi_cli.timeline import CONTEXT_FRAMES, Outer, OutputFrame, Span, retime
 from vfi_cli.video.output.containers import GIF
 from vfi_cli.video.reader import DamagedError, Frame, read_frames
 
@@ -143,10 +143,7 @@ def _made(
     batch: list[Mark | OutputFrame[Frame]], interpolator: "Interpolator"
 ) -> Iterator[Mark | Made]:
     new = (item for item in batch if isinstance(item, OutputFrame) and item.t)
-    gaps = [
-        Gap(left.picture, right.picture, [float(frame.t) for frame in frames])
-        for (left, right), frames in groupby(new, lambda frame: (frame.left, frame.right))
-    ]
+    gaps = [_gap(list(frames)) for _, frames in groupby(new, lambda x: (x.left, x.right))]
     pictures = (picture for gap in (interpolator.fill(gaps) if gaps else []) for picture in gap)
     for item in batch:
         if isinstance(item, Mark):
@@ -154,3 +151,15 @@ def _made(
         else:
             picture = next(pictures) if item.t else item.left.picture
             yield Made(picture, item.time, item.duration, bool(item.t))
+
+
+def _gap(frames: list[OutputFrame[Frame]]) -> Gap:
+    """Of frames in one pair."""
+    some, times = frames[0], [float(frame.t) for frame in frames]
+    return Gap(
+        some.left.picture, some.right.picture, times, _beyond(some.before), _beyond(some.after)
+    )
+
+
+def _beyond(outer: Outer[Frame] | None) -> Beyond | None:
+    return None if outer is None else Beyond(outer.frame.picture, float(outer.distance))

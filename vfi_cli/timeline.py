@@ -11,7 +11,7 @@ from vfi_cli.scenes.cadence import even_time
 from vfi_cli.scenes.verdicts import Event, Scenes
 from vfi_cli.scenes.window import CONTEXT_FRAMES, Frame, Window
 
-__all__ = ["CONTEXT_FRAMES", "OutputFrame", "Span", "Target", "retime"]
+__all__ = ["CONTEXT_FRAMES", "Outer", "OutputFrame", "Span", "Target", "retime"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,14 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Outer(Generic[Frame]):
+    """The drawing that leads into a pair, or that follows from it."""
+
+    frame: Frame
+    distance: Fraction  # from the pair's nearer end, in the pair's duration
+
+
+@dataclass(frozen=True)
 class OutputFrame(Generic[Frame]):
     """The picture at `t` in [0, 1) from `left` to `right`. At 0 it is `left`, as is `right`."""
 
@@ -58,6 +66,8 @@ class OutputFrame(Generic[Frame]):
     left: Frame
     right: Frame
     t: Fraction
+    before: Outer[Frame] | None = None
+    after: Outer[Frame] | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +109,9 @@ def _span(scenes: Scenes[Frame], target: Target, index: int) -> Span[Frame]:
     for instant, until in pairwise(_instants(window, target, index)):
         left, right, t = _place(scenes, drawing, drawn_at, instant)
         time, duration = target.output_time(instant), (until - instant) * target.stretch
-        frames.append(OutputFrame(time, duration, window.frame(left), window.frame(right), t))
+        outer = _outer(scenes, left, right) if t else []
+        ends = window.frame(left), window.frame(right)
+        frames.append(OutputFrame(time, duration, *ends, t, *outer))
     ends_shot = scenes.next_drawing(drawing) is None
     return Span(window.frame(index), frames, scenes.event(index), ends_shot)
 
@@ -126,3 +138,15 @@ def _place(
     if instant > drawn_at and (after := scenes.next_drawing(drawing)) is not None:
         return drawing, after, (instant - drawn_at) / (even_time(scenes, after) - drawn_at)
     return drawing, drawing, Fraction(0)
+
+
+def _outer(scenes: Scenes[Frame], left: int, right: int) -> list[Outer[Frame] | None]:
+    """The drawings before and after a pair, where motion runs on to them."""
+    start, end = even_time(scenes, left), even_time(scenes, right)
+    sides = (scenes.previous_drawing(left), start), (scenes.next_drawing(right), end)
+    return [
+        None
+        if index is None
+        else Outer(scenes.window.frame(index), abs(even_time(scenes, index) - edge) / (end - start))
+        for index, edge in sides
+    ]

@@ -17,6 +17,8 @@ from vfi_cli.files import whole_file
 from vfi_cli.models import DEFAULT_MODEL, UNTRAINED, model_name, network_class
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from vfi_cli.models.base import Network
 
 FORMAT_VERSION = 1
@@ -129,12 +131,18 @@ def _read(path: Path, expected_sha256: str | None = None) -> Weights:
         }
         with torch.device("meta"):  # no time is spent on starting values
             network = kind(kind.Settings(**settings))
+        if _shapes(tensors) != _shapes(network.state_dict()):
+            raise VfiError(f"The weights in {path} do not fit this version's {header['model']}.")
         network.load_state_dict(tensors, assign=True)
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise VfiError(f"{path} holds weights that are not finite numbers.")
         return Weights(header["model"], network, sha256, header["provenance"])
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise VfiError(f"{path} is not a weights file made by `vfi train`.") from error
+
+
+def _shapes(tensors: dict[str, "Tensor"]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(tensor.shape) for name, tensor in tensors.items()}
 
 
 if __name__ == "__main__":

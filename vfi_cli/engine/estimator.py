@@ -13,9 +13,10 @@ from vfi_cli.device import autocast
 from vfi_cli.engine.fields import Fields, crop
 from vfi_cli.engine.frames import Frame, to_rgb
 from vfi_cli.engine.graphs import Replayer
-from vfi_cli.engine.render import Pair, scale_flows
+from vfi_cli.engine.pairs import Link, Pair
+from vfi_cli.engine.render import scale_flows
 from vfi_cli.engine.tiles import in_tiles
-from vfi_cli.models.base import Features, Network, Prediction, Shared
+from vfi_cli.models.base import Features, Neighbour, Network, Prediction, Shared
 
 HOST_MEMORY_BYTES = 2 << 30  # the most that a network is given, where memory is the host's
 Size = tuple[int, int]
@@ -54,12 +55,20 @@ class Estimator:
         with autocast(self.device, self.dtype):
             frame.features = [rgb] if self._is_tiled(frame.size) else self.network.encode(rgb)
 
-    def match(self, pairs: Sequence[Pair]) -> None:
-        """Give pairs of encoded frames what their times share."""
-        ends = (_joined([pair.first for pair in pairs]), _joined([pair.second for pair in pairs]))
+    def match(self, links: Sequence[Link]) -> None:
+        """Give links of encoded frames what their times share."""
+        ends = (_joined([link.first for link in links]), _joined([link.second for link in links]))
         shared = self._run_match(*itertools.chain(*ends))
-        for pair, part in zip(pairs, _split(shared, len(pairs)), strict=True):
-            pair.shared = part
+        for link, part in zip(links, _split(shared, len(links)), strict=True):
+            link.matched = part
+
+    def steer(self, pair: Pair) -> None:
+        """Join a pair's motion to its neighbours'. All its links are matched."""
+        before, after = (
+            side and Neighbour(side.link.matched or {}, side.duration)
+            for side in (pair.before, pair.after)
+        )
+        pair.steered = self.network.steer(pair.link.matched or {}, before, after)
 
     def predict(self, jobs: Sequence[tuple[Pair, float]]) -> list[Prediction]:
         """A prediction for each matched pair, with flows in its frames' pixels."""
@@ -72,7 +81,7 @@ class Estimator:
             pixels = self.memory_bytes // self.spec.bytes_per_pixel
             fields = in_tiles(self._predict_tile, first[0], second[0], t, self.spec, pixels)
         else:
-            parts = [pair.shared or {} for pair, _ in jobs]
+            parts = [pair.steered or pair.link.matched or {} for pair, _ in jobs]
             shared = {name: _cat([part[name] for part in parts]) for name in parts[0]}
             fields = self._run_predict(t, *first, *second, **shared)
         height, width = (n + -n % self.spec.size_multiple for n in size)

@@ -10,7 +10,8 @@ import torch
 from vfi_cli.engine.estimator import Estimator, Size
 from vfi_cli.engine.frames import Frame
 from vfi_cli.engine.lanes import Lanes
-from vfi_cli.engine.render import Pair, render
+from vfi_cli.engine.pairs import Link, Pair
+from vfi_cli.engine.render import render
 from vfi_cli.errors import VfiError
 from vfi_cli.models.base import Mode
 
@@ -52,8 +53,8 @@ class Maker:
             # The middle of each interval of this length that has a wanted node inside.
             due = [(pair, n - n % (2 * half) + half) for pair, n in wanted if n % (2 * half)]
             due = list(dict.fromkeys(due))
-            halves = [(Pair(nodes[pair, n - half], nodes[pair, n + half]), 0.5) for pair, n in due]
-            middles = self._direct(halves, lambda frame: frame, repeatable)
+            links = (Link(nodes[pair, n - half], nodes[pair, n + half]) for pair, n in due)
+            middles = self._direct([(Pair(link), 0.5) for link in links], lambda x: x, repeatable)
             nodes.update(zip(due, middles, strict=True))
             half //= 2
         return [finish(nodes[node]) for node in wanted]
@@ -71,15 +72,10 @@ class Maker:
             batch, lanes = self._batch(size), self._lane_count(size)
             # Lanes that memory does not limit take all the jobs, so that none waits for another.
             group = jobs[len(made) :][: None if lanes == self.lanes.count > 1 else batch * lanes]
-            pairs = list(dict.fromkeys(pair for pair, _ in group))
-            ends = (frame for pair in pairs for frame in (pair.first, pair.second))
-            frames = [frame for frame in dict.fromkeys(ends) if frame.features is None]
-            unmatched = [p for p in pairs if p.shared is None and self.estimator.spec.matches]
             always = repeatable and lanes > 1
             batch = min(batch, math.ceil(len(group) / lanes))
             try:
-                self.lanes.map(self.estimator.encode, frames, always)
-                self.lanes.map(self.estimator.match, _dealt(unmatched, batch, lanes), always)
+                self._prepare(list(dict.fromkeys(pair for pair, _ in group)), batch, lanes, always)
                 made += itertools.chain(*self.lanes.map(run, _dealt(group, batch, lanes), always))
             except torch.OutOfMemoryError as error:
                 if batch == 1:
@@ -89,6 +85,17 @@ class Maker:
                     ) from error
                 self._largest_batch = batch // 2
         return made
+
+    def _prepare(self, pairs: Sequence[Pair], batch: int, lanes: int, always: bool) -> None:
+        """Do what is still undone of the work that these pairs' times share."""
+        links = list(dict.fromkeys(link for pair in pairs for link in pair.links))
+        ends = dict.fromkeys(frame for link in links for frame in (link.first, link.second))
+        self.lanes.map(self.estimator.encode, [x for x in ends if x.features is None], always)
+        if self.estimator.spec.matches:
+            unmatched = [link for link in links if link.matched is None]
+            self.lanes.map(self.estimator.match, _dealt(unmatched, batch, lanes), always)
+            unsteered = [pair for pair in pairs if pair.steered is None and len(pair.links) > 1]
+            self.lanes.map(self.estimator.steer, unsteered, always)
 
     def _batch(self, size: Size) -> int:
         if self._asked_batch is not None:

@@ -1,45 +1,12 @@
 """Apply a prediction to planes of any size and depth, with no round trip through RGB."""
 
-import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from vfi_cli.engine.frames import Frame, coding, mix
-from vfi_cli.models.base import Prediction, Shared
+from vfi_cli.engine.pairs import Pair
+from vfi_cli.models.base import Prediction
 from vfi_cli.models.kernels import resize, warp
-from vfi_cli.models.warp import agreement
-
-
-@dataclass(eq=False)
-class Pair:
-    """Two frames, and the work on them that every time between them shares."""
-
-    first: Frame
-    second: Frame
-    shared: Shared | None = None  # the estimator's work on this pair
-
-    def stacks(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return zip(self.first.stacks, self.second.stacks, strict=True)
-
-    @functools.cached_property
-    def unmoved(self) -> list[tuple[Tensor, Tensor]]:
-        """For each stack: the frames' mean, and how far they agree at each sample."""
-        layout, first, second = self.first.layout, self.first.planes, self.second.planes
-        matrix, _ = coding(layout)
-        if layout.colours == "rgb":
-            red, blue = layout.luma_weights
-            weights = np.array([[red, 1 - red - blue, blue]])
-            change = mix([*first[:3], *second[:3]], np.hstack([weights, -weights]))
-        else:
-            change = first[0] - second[0]
-        agreed = agreement(change, white=float(matrix[0].sum()))
-        if layout.alpha:
-            agreed *= agreement(first[-1] - second[-1], white=layout.peak)
-        return [(a.lerp(b, 0.5), resize(agreed, a.shape[-2:])) for a, b in self.stacks()]
 
 
 def render(pair: Pair, prediction: Prediction) -> Frame:

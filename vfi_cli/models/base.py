@@ -1,13 +1,20 @@
 """What every model is to the rest of the program."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
 Mode = Literal["direct", "recursive"]
 Features = list[Tensor]  # whatever a model keeps of one frame; each has the batch axis first
-Shared = dict[str, Tensor]  # likewise, of one pair
+Shared = dict[str, Tensor]  # likewise, of one pair, which may have several rows
+
+
+class Neighbour(NamedTuple):
+    """The pair before or after another, in the same shot."""
+
+    shared: Shared
+    duration: float  # in that of the other pair
 
 
 @dataclass(frozen=True)
@@ -17,7 +24,7 @@ class Spec:
     modes: tuple[Mode, ...] = ("direct", "recursive")  # the first is the default
     size_multiple: int = 1  # of the height and width given to `encode`
     has_motion: bool = True  # False: it predicts only a residual, and so only at full size
-    matches: bool = False  # True: it has a `match`
+    matches: bool = False  # True: it has a `match`, and may `steer`
     motion_pixels: int | None = None  # by default, larger pictures are scaled down to fit this
     scales: tuple[float, ...] = (1,)  # tried in turn for that, then their halves, and so on
     bytes_per_pixel: int = 0  # peak working memory for one new frame, in float32
@@ -61,6 +68,10 @@ class Network(nn.Module):
     def match(self, first: Features, second: Features) -> Shared:
         """The work that one pair needs, whichever times are made of it. See `Spec.matches`."""
         return {}
+
+    def steer(self, shared: Shared, before: Neighbour | None, after: Neighbour | None) -> Shared:
+        """A pair's `match`, bent to join the motion beside it. What neighbours read must stay."""
+        return shared
 
     def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
         """The frame at times t, (N, 1, 1, 1) in (0, 1)."""

@@ -40,7 +40,11 @@ class Scenes(Generic[Frame]):
 
     def advance(self, index: int, judged: bool) -> None:
         """Let go of what the frames after `index` do not need: more, once it has been judged."""
-        self.window.release(self.drawing(index) if judged else index + 1 - LONGEST_HOLD_FRAMES)
+        # Two drawings are kept: one may start a pair, and the other lead into it.
+        if judged:
+            self.window.release(self.drawing(max(self.drawing(index) - 1, 0)))
+        else:
+            self.window.release(index + 1 - 2 * LONGEST_HOLD_FRAMES)
         self.answers.pop(index - CONTEXT_FRAMES, None)
 
     def event(self, index: int) -> Event | None:

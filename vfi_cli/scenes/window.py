@@ -10,7 +10,7 @@ from vfi_cli.scenes.thumbnail import Thumbnail
 
 # No decision about a frame reads further from it than this. Only thumbnails are kept so far
 # behind, and frames ahead are read on demand: a few, unless there are repeats or a cut.
-CONTEXT_FRAMES = 36
+CONTEXT_FRAMES = 42
 
 
 class Timed(Protocol):

@@ -14,3 +14,5 @@ class Batch:
     second: Tensor
     t: Tensor  # (N, 1, 1, 1): the middle frame's time
     flows: Tensor | None = None  # (N, 4, H, W): (dx, dy) in pixels from the middle to each input
+    # (N, 4, H / 4, W / 4): from each input to the other, of the nearest thing in each 4x4 pixels
+    crossings: Tensor | None = None

@@ -114,5 +114,6 @@ class Losses:
 def _trial(network: Network, crop: int, device: torch.device) -> tuple[Prediction, Tensor, Batch]:
     """A pass over blank frames, which shows what terms and scales the network has."""
     frame, flows = torch.zeros(1, 7, crop, crop, device=device).split([3, 4], 1)
-    batch = Batch(frame, frame, frame, torch.full((1, 1, 1, 1), 0.5, device=device), flows)
+    t = torch.full((1, 1, 1, 1), 0.5, device=device)
+    batch = Batch(frame, frame, frame, t, flows, flows[..., ::4, ::4])
     return network(frame, frame, batch.t), frame, batch

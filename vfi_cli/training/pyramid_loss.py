@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.pyramid import cells
-from vfi_cli.models.pyramid.chooser import MIDDLE, Level
+from vfi_cli.models.pyramid.chooser import Level
+from vfi_cli.models.pyramid.moving import sample
 from vfi_cli.models.pyramid.network import PyramidPrediction
 from vfi_cli.models.warp import agreement, luma, resize
 from vfi_cli.training.batch import Batch
@@ -27,23 +28,25 @@ def by_cell(samples: Tensor, zoom: int) -> Tensor:
     return functional.pixel_unshuffle(padded, zoom).unflatten(1, (-1, zoom * zoom))
 
 
+def apartness(motion: Tensor, block: int) -> Tensor:
+    """From 0 to 16: how unlike the motion of the 3x3 blocks around it each sample is."""
+    around = cells.box(functional.avg_pool2d(motion, block, ceil_mode=True))
+    return (length(motion - resize(around, motion.shape[-2:])) / 7).square().clamp(max=16)
+
+
 def importance(truth: Tensor, error: Tensor) -> Tensor:
     """A weight for each sample of motion, or a lost ball would be a rounding error.
 
     It is greater where the frame came out wrong, and for what moves unlike its surroundings.
     """
-    around = resize(cells.box(functional.avg_pool2d(truth, 4)), truth.shape[-2:])
-    apart = (length(truth - around) / 7).square().clamp(max=16)
-    weight = (functional.avg_pool2d(error, 4) + 0.015) * (1 + apart)
+    weight = (error + 0.015) * (1 + apartness(truth, 4))
     return weight / weight.mean()
 
 
-def level_error(level: Level, truth: Tensor) -> Tensor:
-    """How far the middle frame that a level would make is from the true one's descriptors."""
-    places = cells.reach(level.motion[:, :, None], torch.full_like(truth[:, :1, :1, :1], MIDDLE))
-    left, right = cells.sample(level.descriptors, places)[:, :, 0].chunk(2)
-    made = torch.lerp(right, left, torch.sigmoid(level.lead))
-    return (made - truth[..., 1::2, 1::2]).abs().sum(1, keepdim=True)
+def level_error(level: Level, truth: Tensor, t: Tensor) -> Tensor:
+    """How unlike each cell is to the place that it passes in the middle frame's descriptors."""
+    passed = sample(cells.paired(truth, truth), level.motion * cells.paired(t, 1 - t))
+    return (cells.span(passed - cells.own(level.descriptors)) * 10).log1p().mean() / 10
 
 
 def motion_errors(level: Level, truth: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,11 +73,9 @@ def texture_error(frame: Tensor, truth: Tensor) -> Tensor:
 
 
 def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
-    truths = {truth.shape[2:]: truth for truth in cells.descriptor_pyramid(batch.middle)}
-    errors = [
-        (level_error(level, truths[level.descriptors.shape[2:]]) * (batch.t == MIDDLE)).mean()
-        for level in prediction.levels
-    ]
+    described = map(cells.describe, cells.yuv_pyramid(batch.middle))
+    truths = {truth.shape[2:]: truth for truth in described}
+    errors = [level_error(x, truths[x.descriptors.shape[2:]], batch.t) for x in prediction.levels]
     squares = (frame - batch.middle).square().mean((1, 2, 3))
     mask = prediction.mask
     return {
@@ -88,27 +89,44 @@ def picture_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -
     }
 
 
+def level_errors(
+    levels: list[Level], crossings: Tensor, error: Tensor, t: Tensor
+) -> tuple[list[Tensor], Tensor, Tensor]:
+    """Each level's miss, their mean surprise, and the finest one's error at each cell."""
+    truth = cells.paired(*crossings.chunk(2, 1))
+    # Hidden cells count in full: left to take the motion of what hides them, they make halos.
+    passed = sample(cells.paired(error, error), truth * cells.paired(t, 1 - t) / 2)
+    weight = importance(truth, passed)
+    each = [motion_errors(level, truth, weight) for level in levels]
+    misses, choices = zip(*each, strict=True)
+    return list(misses), torch.stack(choices).mean(), 2 * levels[-1].motion - truth
+
+
 def flow_losses(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> dict[str, Tensor]:
     assert batch.flows is not None and prediction.flows is not None and prediction.still is not None
     exact, fine = (flows[:, 2:] - flows[:, :2] for flows in (batch.flows, prediction.flows))
     # Sampled, not averaged: at an edge, the mean of two motions is right for neither.
     truth = exact[..., 2::4, 2::4]
-    weight = importance(truth, (frame.detach() - batch.middle).abs().mean(1, keepdim=True))
-    middle = batch.t == MIDDLE  # the levels' grid is that of no other frame
-    each = [motion_errors(level, truth, weight * middle) for level in prediction.levels]
-    misses, choices = zip(*each, strict=True)
-    last = (length(fine[..., 1::2, 1::2] - truth).log1p() * weight).mean()
+    error = functional.avg_pool2d((frame.detach() - batch.middle).abs().mean(1, keepdim=True), 4)
+    weight = importance(truth, error)
+    stages = (fine[..., 1::2, 1::2], 2 * prediction.carried.motion)
+    misses = [(length(motion - truth).log1p() * weight).mean() for motion in stages]
+    jitters, terms = [fine - functional.avg_pool2d(exact, 2)], {}
+    if batch.crossings is not None:
+        more, terms["choice"], off = level_errors(
+            prediction.levels, batch.crossings, error, batch.t
+        )
+        misses, jitters = [*misses, *more], [*jitters, off]
 
-    halved = functional.avg_pool2d(exact, 2)
-    chosen = 2 * prediction.levels[-1].motion
-    jitters = (fine - halved, (chosen - functional.avg_pool2d(halved, 2)) * middle)
+    enlarged = resize(fine, exact.shape[-2:])
     at_rest = (exact == 0).all(1, keepdim=True)
     agreed = agreement(luma(batch.first - batch.second))
     held, moved = (functional.avg_pool2d(agreed * part, 2) for part in (at_rest, ~at_rest))
     held = held * length(fine.detach()).clamp(max=1)  # elsewhere the flow holds it just as well
-    return {
-        "flow": torch.stack([last, *misses]).mean(),
-        "choice": torch.stack(choices).mean(),
+    return terms | {
+        "flow": torch.stack(misses).mean(),
+        # Pixel by pixel, since the frame's error alone would trim small things to spare the rest.
+        "rim": (length(enlarged - exact).log1p() * apartness(exact, 16)).mean(),
         # Steep near zero and flat far from it: this calms flow in faint texture, and leaves edges.
         "jitter": torch.stack([(length(x) * 8).log1p().mean() for x in jitters]).mean(),
         "still": (held * (1 - prediction.still) ** 2 + moved * prediction.still / 2).mean(),

@@ -1,22 +1,21 @@
 """The image pyramid, described cell by cell.
 
-A cell is 2x2 pixels of its level. Motion is one vector a cell, on the grid of a frame in
-between: the whole way from the first frame to the second, as (dx, dy) in the level's pixels.
+A cell is 2x2 pixels of its level, and lengths are in that level's pixels. Both frames of a pair
+are handled at once, as a batch of 2N in which each first frame is followed by its second.
 """
 
 import functools
 
-import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.warp import luma, resize
+from vfi_cli.models.kernels import resize
+from vfi_cli.models.warp import luma
 
 COARSEST_CELLS = 12  # halving stops when the shorter side has no more cells than this
 CHANNELS = 5  # of a descriptor: Y, U and V, then luma's slope across and down
 COLOURS = 3
-REMAP_LIMIT = 32767  # OpenCV's, on rows and columns
 
 
 @functools.cache
@@ -26,9 +25,22 @@ def constant(values: tuple, device: torch.device) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=device)
 
 
-def known_zero(x: Tensor) -> bool:
-    """Whether work on it can be left out. A GPU is never asked, since that would stall it."""
-    return x.is_cpu and not x.any()
+def paired(first: Tensor, second: Tensor) -> Tensor:
+    return torch.stack([first, second], 1).flatten(0, 1)
+
+
+def sides(pairs: Tensor) -> tuple[Tensor, Tensor]:
+    return pairs[0::2], pairs[1::2]
+
+
+def swapped(pairs: Tensor) -> Tensor:
+    """For each frame, what the other one has."""
+    return paired(*reversed(sides(pairs)))
+
+
+def side_by_side(pairs: Tensor) -> Tensor:
+    """From (2N, C, h, w) to (N, 2C, h, w)."""
+    return pairs.unflatten(0, (-1, 2)).flatten(1, 2)
 
 
 def halve(image: Tensor) -> Tensor:
@@ -40,6 +52,16 @@ def halve(image: Tensor) -> Tensor:
     return x / 64
 
 
+def yuv_pyramid(frame: Tensor) -> list[Tensor]:
+    """An RGB frame at half its size, a quarter and so on."""
+    rgb = halve(frame)
+    y = luma(rgb)
+    levels = [torch.cat([y - 0.5, rgb[:, 2:] - y, rgb[:, :1] - y], 1)]
+    while len(levels) < 2 or min(levels[-1].shape[-2:]) > 2 * COARSEST_CELLS:
+        levels.append(halve(levels[-1]))
+    return levels
+
+
 def describe(yuv: Tensor) -> Tensor:
     """The descriptor of the cell around every pixel corner, (N, 5, H + 1, W + 1)."""
     x = functional.pad(yuv, (1, 1, 1, 1), "replicate")
@@ -49,83 +71,24 @@ def describe(yuv: Tensor) -> Tensor:
     return torch.cat([colour, across, (rise[..., 1:] + rise[..., :-1]) / 2], 1)
 
 
-def descriptor_pyramid(frame: Tensor) -> list[Tensor]:
-    """Descriptors of an RGB frame at half its size, a quarter and so on."""
-    rgb = halve(frame)
-    y = luma(rgb)
-    levels = [torch.cat([y - 0.5, rgb[:, 2:] - y, rgb[:, :1] - y], 1)]
-    while min(levels[-1].shape[-2:]) > 2 * COARSEST_CELLS:
-        levels.append(halve(levels[-1]))
-    return [describe(level) for level in levels]
+def own(descriptors: Tensor) -> Tensor:
+    """The descriptors of the cells themselves, (N, 5, h, w)."""
+    return descriptors[..., 1::2, 1::2]
 
 
-def grid_size(descriptors: Tensor) -> tuple[int, int]:
-    """A level's height and width in cells."""
-    return descriptors.shape[-2] // 2, descriptors.shape[-1] // 2
+def total(x: Tensor, axis: int) -> Tensor:
+    """The sum along an axis of two or more, which torch is slow at where it is short."""
+    first, second, *rest = x.unbind(axis)
+    return functools.reduce(Tensor.add_, rest, first + second)
 
 
-def follow(motions: Tensor, shares: Tensor) -> Tensor:
-    """Where S shares (S, N, 1, 1, 1) of K motions (N, 2, K, h, w) lead from each cell.
-
-    The result is (S * N, 2, K, h, w), with -1 and 1 at the picture's edges.
-    """
-    height, width = motions.shape[-2:]
-    across = torch.arange(1 - width, width, 2, device=shares.device) / width
-    down = torch.arange(1 - height, height, 2, device=shares.device)[:, None] / height
-    x = torch.addcmul(across, motions[:, 0], shares / width)
-    y = torch.addcmul(down, motions[:, 1], shares / height)
-    return torch.stack([x, y], 2).flatten(0, 1)
+def span(vectors: Tensor) -> Tensor:
+    """The sum of magnitudes along axis 1: a cheap length."""
+    return total(vectors.abs(), 1)[:, None]
 
 
-def reach(motions: Tensor, t: Tensor) -> Tensor:
-    """Where motions on the grid of time t lead in the first frames and then the second."""
-    return follow(motions, torch.stack([-t, 1 - t]))
-
-
-def sample(values: Tensor, places: Tensor) -> Tensor:
-    """Values given for each cell or each pixel corner, at places from `reach`: (2N, C, K, h, w)."""
-    grid, at_corners = places.flatten(2, 3).permute(0, 2, 3, 1), _at_corners(values, places)
-    found = functional.grid_sample(values, grid, "bilinear", "border", at_corners)
-    return found.unflatten(2, places.shape[2:4])
-
-
-def sample_channels(values: Tensor, places: Tensor) -> list[Tensor]:
-    """What `sample` gives, channel by channel and without gradients.
-
-    On a CPU this is OpenCV's work, since it does four channels in a fifth of torch's time.
-    """
-    grid = places.flatten(2, 3)
-    if not values.is_cpu or max(grid.shape) >= REMAP_LIMIT:
-        return list(sample(values, places).unbind(1))
-    last = torch.tensor([values.shape[-1] - 1, values.shape[-2] - 1]).view(2, 1, 1)
-    maps = (grid * ((last + (not _at_corners(values, places))) / 2)).add_(last / 2).numpy()
-    channels: list[Tensor] = []
-    for group in values.split(4 if values.shape[1] >= 4 else 1, 1):
-        found = values.new_empty(len(values), *grid.shape[2:], group.shape[1])
-        for planes, (x, y), target in zip(group.numpy(), maps, found.numpy(), strict=True):
-            cv2.remap(cv2.merge(list(planes)), x, y, cv2.INTER_LINEAR, target, cv2.BORDER_REPLICATE)
-        channels += found.unflatten(1, places.shape[2:4]).unbind(-1)
-    return channels
-
-
-def _at_corners(values: Tensor, places: Tensor) -> bool:
-    return values.shape[-1] > places.shape[-1]
-
-
-def splat(places: Tensor, values: Tensor) -> Tensor:
-    """Add each cell's values (N, C, h, w) to the four cells around its place (N, 2, h, w)."""
-    count, channels, height, width = values.shape
-    x = (places[:, 0] * (width / 2) + (width + 1) / 2).clamp_(0, width + 1 - 1e-3)
-    y = (places[:, 1] * (height / 2) + (height + 1) / 2).clamp_(0, height + 1 - 1e-3)
-    left, top, pitch = x.floor(), y.floor(), width + 2  # a margin takes what leaves the picture
-    across, down = (torch.stack([1 - share, share], 1) for share in (x - left, y - top))
-    shares = (down[:, :, None] * across[:, None]).flatten(1, 2)
-    corners = constant((0, 1, pitch, pitch + 1), places.device)[:, None, None]
-    index = (left.add_(top, alpha=pitch)[:, None] + corners).long().view(count, 1, -1)
-    parts = (values[:, :, None] * shares[:, None]).flatten(2)
-    totals = values.new_zeros(count, channels, (height + 2) * pitch)
-    totals = totals.scatter_add_(2, index.expand_as(parts), parts)
-    return totals.unflatten(2, (height + 2, pitch))[..., 1:-1, 1:-1]
+def length(vectors: Tensor) -> Tensor:
+    return torch.hypot(vectors[:, :1], vectors[:, 1:])
 
 
 def box(x: Tensor) -> Tensor:
@@ -135,19 +98,29 @@ def box(x: Tensor) -> Tensor:
     return (x[..., :-2] + x[..., 1:-1]).add_(x[..., 2:]).mul_(1 / 9)
 
 
+def dilate(x: Tensor) -> Tensor:
+    """The greatest of each 3x3 neighbourhood."""
+    x = functional.pad(x, (1, 1, 1, 1), "replicate")
+    x = x[..., :-2, :].maximum(x[..., 1:-1, :]).maximum(x[..., 2:, :])
+    return x[..., :-2].maximum(x[..., 1:-1]).maximum(x[..., 2:])
+
+
 def pool(x: Tensor) -> Tensor:
-    """The mean of each 2x2 block, in a fraction of the time that torch's pooling takes."""
+    """The mean of each 2x2 block. This and the two above take a fraction of torch's time."""
     if x.shape[-2] % 2 or x.shape[-1] % 2:
         x = functional.pad(x, (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), "replicate")
     x = x[..., ::2, :] + x[..., 1::2, :]
     return (x[..., ::2] + x[..., 1::2]).mul_(0.25)
 
 
-def surroundings(x: Tensor, step: int) -> Tensor:
-    """A smooth mean over about four times `step` cells each way."""
-    return resize(box(box(functional.avg_pool2d(x, step, ceil_mode=True))), x.shape[-2:])
+def surroundings(x: Tensor, halvings: int) -> Tensor:
+    """A smooth mean over about 2 ** (halvings + 2) cells each way."""
+    size = x.shape[-2:]
+    for _ in range(halvings):
+        x = pool(x)
+    return resize(box(box(x)), size)
 
 
-def double(x: Tensor, size: tuple[int, int], mode: str = "bilinear") -> Tensor:
+def double(x: Tensor, size: tuple[int, ...]) -> Tensor:
     """Values on the next finer grid, which may be a cell short of twice the size."""
-    return functional.interpolate(x, scale_factor=2.0, mode=mode)[..., : size[0], : size[1]]
+    return resize(x, (2 * x.shape[-2], 2 * x.shape[-1]))[..., : size[0], : size[1]]

@@ -1,10 +1,22 @@
 """What can be measured about a motion without learning anything."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.pyramid.cells import box, splat, surroundings
+from vfi_cli.models.kernels import log_
+from vfi_cli.models.pyramid import cells
+from vfi_cli.models.pyramid.moving import outside, sample, splat
+
+
+@contextmanager
+def measuring(like: Tensor) -> Iterator[None]:
+    """In float32, and with no gradients."""
+    with torch.no_grad(), torch.autocast(like.device.type, enabled=False):
+        yield
 
 
 def squash(x: Tensor, knee: float) -> Tensor:
@@ -14,38 +26,42 @@ def squash(x: Tensor, knee: float) -> Tensor:
 
 def level_of(cost: Tensor) -> Tensor:
     """A mismatch on a logarithmic scale, roughly from -1 to 1."""
-    return cost.add(0.004).log_().mul_(0.5).add_(1.7)
+    return log_(cost + 0.004).mul_(0.5).add_(1.7)
 
 
-def unexplained(pair: Tensor) -> Tensor:
-    """The mismatch of warped colours (2N, 3, h, w), laid on the frame that stands out there.
+class Match:
+    """Each cell beside what its motion leads to in the other frame. All is (2N, C, h, w)."""
 
-    Shared evenly, it would fit a patch of background that flies against a ball as well as the ball.
-    """
-    left, right = pair.chunk(2)
-    around = surroundings((left + right) / 2, 2)
-    oddness = (torch.stack([left, right]) - around).square_().sum(2, keepdim=True).add_(1e-5)
-    return (oddness * ((left - right).abs_().sum(1, keepdim=True) / oddness.sum(0))).flatten(0, 1)
+    CHANNELS = 2 * cells.CHANNELS + 5  # of `measurements`
 
+    def __init__(self, descriptors: Tensor, motion: Tensor) -> None:
+        self.others, self.own = cells.swapped(descriptors), cells.own(descriptors).contiguous()
+        self.met = sample(self.others, motion)
+        difference = self.own - self.met
+        quality = cells.span(difference).mul_(-12).exp_()
 
-def claims(places: Tensor, mismatch: Tensor, leftover: Tensor) -> Tensor:
-    """What the cells that lead to each spot of the two frames say of it, (2N, 3, h, w).
+        # A mismatch is left over on the side that stands out. Shared evenly, it would fit a patch
+        # of background that flies against a ball as well as the ball.
+        colours = torch.stack([self.own[:, : cells.COLOURS], self.met[:, : cells.COLOURS]])
+        colours -= cells.surroundings(colours[0].lerp(colours[1], 0.5), 1)
+        oddness = cells.total(colours.square_(), 2)[:, :, None].add_(1e-5)
+        mismatch = cells.span(difference[:, : cells.COLOURS])
+        self.leftover, self.met_leftover = oddness * (mismatch / cells.total(oddness, 0))
 
-    The channels are how many lead there, how many of those have a small mismatch (N, 1, h, w), and
-    their mean leftover. A spot that two cells claim is hidden from one of them, and one that no
-    good match claims is yet to be explained.
-    """
-    quality = (mismatch * -12).exp_().repeat(2, 1, 1, 1)
-    totals = splat(places, torch.cat([torch.ones_like(quality), quality, leftover], 1))
-    totals[:, 2] /= totals[:, 0] + 0.1
-    return totals
-
-
-def outside(places: Tensor) -> Tensor:
-    """Whether places (2N, 2, h, w) lie beyond the picture's edge, (2N, 1, h, w) from 0 to 1."""
-    height, width = places.shape[-2:]
-    beyond = torch.maximum((places[:, :1].abs() - 1) * width, (places[:, 1:].abs() - 1) * height)
-    return (beyond / 2 + 0.5).clamp_(0, 1)
+        # A cell that the other frame's cells do not reach is hidden there.
+        vote = quality * (oddness[0].sqrt() + 0.02)
+        loads = torch.cat([torch.ones_like(vote), quality, vote, motion * vote], 1)
+        arrivals, votes, coming = cells.swapped(splat(loads, motion)).split([2, 1, 2], 1)
+        self.answer = (motion * 1e-4 - coming) / (votes + 1e-4)  # the way back of those that do
+        self.far = cells.swapped(torch.cat([motion, self.leftover, quality], 1))
+        self.measurements = [
+            squash(self.own, 0.2).mul_(2),
+            squash(difference, 0.04),
+            squash(arrivals - 1, 0.5),
+            level_of(self.leftover),
+            level_of(self.met_leftover),
+            outside(motion),
+        ]
 
 
 def gradient_step(mean: Tensor, difference: Tensor) -> Tensor:
@@ -56,9 +72,9 @@ def gradient_step(mean: Tensor, difference: Tensor) -> Tensor:
     x = functional.pad(mean, (1, 1, 1, 1), "replicate")
     dx, dy = x[..., 1:-1, 2:] - x[..., 1:-1, :-2], x[..., 2:, 1:-1] - x[..., :-2, 1:-1]
     products = (dx * dx, dy * dy, dx * dy, dx * difference, dy * difference)
-    rows = torch.cat([product.unflatten(2, (-1, 4)).sum(3) for product in products], 1)
-    sums = (rows[..., 0::4] + rows[..., 1::4]).add_(rows[..., 2::4]).add_(rows[..., 3::4])
-    xx, yy, xy, xd, yd = torch.stack([sums, box(sums)], 2).unbind(1)
+    rows = torch.cat([cells.total(product.unflatten(2, (-1, 4)), 3) for product in products], 1)
+    sums = cells.total(rows.unflatten(3, (-1, 4)), 4)
+    xx, yy, xy, xd, yd = torch.stack([sums, cells.box(sums)], 2).unbind(1)
     damping = (xx + yy) * 0.03 + 1e-3
     xx, yy = xx + damping, yy + damping
     trace, determinant = xx + yy, xx * yy - xy * xy

@@ -1,32 +1,33 @@
-"""The middle frame's motion, chosen from coarse to fine, then carried to each time and polished."""
+"""Both frames' motion, chosen from coarse to fine, then carried to each time and polished."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from vfi_cli.models.base import Features, Network, Prediction, Shared, Spec
+from vfi_cli.models.base import Features, Neighbour, Network, Prediction, Shared, Spec
 from vfi_cli.models.pyramid import candidates, cells
-from vfi_cli.models.pyramid.carrier import Carrier
-from vfi_cli.models.pyramid.chooser import Boldness, Chooser, Level
-from vfi_cli.models.pyramid.polisher import Polisher
-from vfi_cli.models.pyramid.shake import measure_shake, shaken
+from vfi_cli.models.pyramid.carrier import Cargo, Carried, carry, pack
+from vfi_cli.models.pyramid.chooser import Chooser, Level
+from vfi_cli.models.pyramid.curve import curve
+from vfi_cli.models.pyramid.polisher import Polisher, View
+from vfi_cli.models.pyramid.shake import shake
 from vfi_cli.models.warp import luma
 
 SEARCH_RADII_CELLS = (5.4, 2.3)  # a coarse level has a pass for each
-FINEST_RADIUS_CELLS = 3.2
-COARSE_BOLDNESS, FINEST_BOLDNESS = Boldness(leftover=0.4), Boldness(search=0.4)
+# Scores are trained as odds, but a blend of two likely motions is neither, so they are raised to a
+# power. It is lower in training, where an unlikely motion must still have some weight to learn by.
+DECISIVENESS, TRAINING_DECISIVENESS = 2.0, 1.5
 
 
 @dataclass(frozen=True)
 class PyramidSettings:
-    width: int = 64
-    dilations: tuple[int, ...] = (1, 2, 3, 1, 4, 1)  # one 3x3 convolution for each
-    finest_width: int = 48  # that level has three quarters of all cells
+    width: int = 48
+    dilations: tuple[int, ...] = (1, 2, 4, 1, 2)  # one 3x3 convolution for each
+    finest_width: int = 32  # that level has three quarters of all cells
     finest_dilations: tuple[int, ...] = (1, 2, 3, 1)
     polish_width: int = 48
-    polish_dilations: tuple[int, ...] = (1, 1, 1)
+    polish_dilations: tuple[int, ...] = (1, 2, 1)
 
     def __post_init__(self) -> None:
         dilations = (*self.dilations, *self.finest_dilations, *self.polish_dilations)
@@ -35,9 +36,10 @@ class PyramidSettings:
             raise ValueError("widths and dilations must be from 1 to 1024")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class PyramidPrediction(Prediction):
-    levels: list[Level] = field(default_factory=list)  # coarse to fine, for the middle frame
+    levels: list[Level]  # coarse to fine
+    carried: Carried
 
 
 class Pyramid(Network):
@@ -54,45 +56,39 @@ class Pyramid(Network):
         super().__init__(settings)
         self.coarse = Chooser(settings.width, settings.dilations, candidates.COARSE)
         self.finest = Chooser(settings.finest_width, settings.finest_dilations, candidates.FINEST)
-        self.carrier = Carrier()
         self.polisher = Polisher(settings.polish_width, settings.polish_dilations)
 
     def encode(self, frame: Tensor) -> Features:
-        return [luma(frame), *cells.descriptor_pyramid(frame)]
+        levels = cells.yuv_pyramid(frame)
+        return [luma(frame), levels[0][:, 1:], *map(cells.describe, levels)]
 
     def match(self, first: Features, second: Features) -> Shared:
-        last = self._choose(first, second, COARSE_BOLDNESS, FINEST_BOLDNESS)[-1]
-        with torch.autocast(last.motion.device.type, enabled=False):
-            shake = measure_shake(last.descriptors, last.motion)
-        return {"motion": last.motion, "memory": last.memory, "shake": shake}
+        view, levels = self._study(first, second, DECISIVENESS)
+        cargo = pack(levels[-1])
+        cargo = cargo._replace(acceleration=shake(levels[-1].descriptors, cargo.motion))
+        return view._asdict() | cargo._asdict()
+
+    def steer(self, shared: Shared, before: Neighbour | None, after: Neighbour | None) -> Shared:
+        return shared | {"acceleration": curve(Cargo.within(shared), before, after)}
 
     def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
-        made = self._polish(first, second, shared["motion"], shared["memory"], t)
-        return made if cells.known_zero(shared["shake"]) else shaken(made, shared["shake"], t)
+        view = View(*(shared[name] for name in View._fields))
+        return self.polisher(view, carry(Cargo.within(shared), t), t)
 
     def forward(self, first: Tensor, second: Tensor, t: Tensor) -> Prediction:
-        """For training: with every level, and with no boldness, which it would only unlearn.
+        """For training: with every level, and with no shake, which a crop is too small to show."""
+        view, levels = self._study(self.encode(first), self.encode(second), TRAINING_DECISIVENESS)
+        carried = carry(pack(levels[-1]), t)
+        made = self.polisher(view, carried, t)
+        return PyramidPrediction(**vars(made), levels=levels, carried=carried)
 
-        Nor is there shake, which a crop is too small to show.
-        """
-        left, right = self.encode(first), self.encode(second)
-        levels = self._choose(left, right, Boldness(), Boldness())
-        made = self._polish(left, right, levels[-1].motion, levels[-1].memory, t)
-        return PyramidPrediction(**vars(made), levels=levels)
-
-    def _choose(
-        self, first: Features, second: Features, coarse: Boldness, finest: Boldness
-    ) -> list[Level]:
-        largest, *smaller = (torch.cat(pair) for pair in zip(first[1:], second[1:], strict=True))
+    def _study(
+        self, first: Features, second: Features, decisiveness: float
+    ) -> tuple[View, list[Level]]:
+        lumas, chromas, largest, *smaller = map(cells.paired, first, second)
         levels: list[Level] = []
         level = None
         for descriptors, radius in itertools.product(reversed(smaller), SEARCH_RADII_CELLS):
-            level = self.coarse(descriptors, level, radius, coarse)
+            level = self.coarse(descriptors, level, decisiveness, radius)
             levels.append(level)
-        return [*levels, self.finest(largest, level, FINEST_RADIUS_CELLS, finest)]
-
-    def _polish(
-        self, first: Features, second: Features, motion: Tensor, memory: Tensor, t: Tensor
-    ) -> Prediction:
-        lumas, descriptors = (torch.cat(pair) for pair in zip(first[:2], second[:2], strict=True))
-        return self.polisher(lumas, descriptors, t, self.carrier(motion, memory, t))
+        return View.of(lumas, chromas), [*levels, self.finest(largest, level, decisiveness)]

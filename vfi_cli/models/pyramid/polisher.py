@@ -1,19 +1,41 @@
 """The last step: from one motion for each 4x4 pixels to the flows and the blend."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from vfi_cli.models import kernels
 from vfi_cli.models.base import Prediction
-from vfi_cli.models.pyramid import cells, evidence
-from vfi_cli.models.pyramid.carrier import Carried
-from vfi_cli.models.pyramid.chooser import MATCH_CHANNELS, Match, lead_of
-from vfi_cli.models.pyramid.evidence import squash
+from vfi_cli.models.pyramid import cells
+from vfi_cli.models.pyramid.carrier import Carried, ends
+from vfi_cli.models.pyramid.evidence import gradient_step, measuring, squash
+from vfi_cli.models.pyramid.moving import sample
 from vfi_cli.models.pyramid.trunk import Trunk
-from vfi_cli.models.warp import agreement, backward_warp
+from vfi_cli.models.warp import agreement
 
+INPUTS = {"luma": 43, "colour": 16, "stillness": 24, "motion": 11}
 OUTPUTS = {"change": 2, "shift": 2, "lead": 1, "still": 1, "lean": 2}
+
+
+class View(NamedTuple):
+    """What the polisher looks at, whatever the time."""
+
+    lumas: Tensor  # (2N, 1, H, W)
+    tints: Tensor  # (2N, 3, H / 2, W / 2): U, V and `unchanged`
+    unchanged: Tensor  # (N, 16, H / 4, W / 4): where the lumas agree as they are, edges most
+
+    @classmethod
+    def of(cls, lumas: Tensor, chromas: Tensor) -> "View":
+        left, right = cells.sides(lumas)
+        both = functional.pad(left + right, (1, 1, 1, 1), "replicate")
+        slope = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]).abs_()
+        slope += (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]).abs_()
+        # Flat places agree by chance. An edge that stays is an overlay's mark.
+        unchanged = agreement(left - right).mul_(squash(slope, 0.8).mul_(4).add_(0.8))
+        tints = torch.cat([chromas, cells.pool(unchanged).repeat_interleave(2, 0)], 1)
+        return cls(lumas, tints, functional.pixel_unshuffle(unchanged, 4))
 
 
 def firm(share: Tensor) -> Tensor:
@@ -27,61 +49,75 @@ def for_overlays(still: Tensor, motion: Tensor) -> Tensor:
     An overlay needs the margin, since its edges fall between cells. Around a lone moving thing,
     holding the background would only eat into the thing's rim.
     """
-    moving = motion.detach().abs().sum(1, keepdim=True).clamp(max=1)
-    amid_motion = (cells.surroundings(moving, 4) * 6 - 0.75).clamp(0, 1)
-    return functional.max_pool2d(still, 3, 1, 1) * kernels.resize(amid_motion, still.shape[-2:])
+    moving = cells.span(motion.detach()).clamp(max=1)
+    amid_motion = (cells.surroundings(moving, 2) * 6 - 0.75).clamp(0, 1)
+    return cells.dilate(still) * kernels.resize(amid_motion, still.shape[-2:])
 
 
 class Polisher(nn.Module):
-    """Looks at warped luma pixel by pixel to correct both flows and to blend the frames."""
+    """Looks at the warped frames pixel by pixel to correct both flows and to blend the frames."""
 
     def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
-        inputs = MATCH_CHANNELS + 1 + 3 * 16 + 10 + 2 + 2 + 4 + 1 + 8  # in the order of `_measure`
-        self.trunk = Trunk(inputs, width, dilations, 4 * sum(OUTPUTS.values()))
+        self.trunk = Trunk(sum(INPUTS.values()), width, dilations, 4 * sum(OUTPUTS.values()))
 
-    def forward(self, lumas: Tensor, descriptors: Tensor, t: Tensor, level: Carried) -> Prediction:
-        half = (lumas.shape[-2] // 2, lumas.shape[-1] // 2)
-        smooth = cells.double(2 * level.motion, half)
-        with torch.no_grad(), torch.autocast(t.device.type, enabled=False):
-            measurements = self._measure(lumas, descriptors, t, level, smooth)
-        outputs = self.trunk(measurements, level.memory).float().contiguous()
+    def forward(self, view: View, carried: Carried, t: Tensor) -> Prediction:
+        half = view.tints.shape[-2:]
+        # At an edge, a blend of two motions is neither, so the one in front gets more of it.
+        weight = (carried.weight + 0.01).sqrt()
+        votes = cells.double(torch.cat([carried.motion * (2 * weight), weight], 1), half)
+        smooth, detour = votes[:, :2] / votes[:, 2:], cells.double(2 * carried.detour, half)
+        with measuring(t):
+            ways = ends(smooth, detour, t)
+            shown = [*_lumas(view, ways), *_tints(view, ways), *_motions(carried, t)]
+        outputs = self.trunk(shown, carried.memory)
+        outputs = outputs.to(torch.float32, memory_format=torch.contiguous_format)
         outputs = functional.pixel_shuffle(outputs, 2).split(list(OUTPUTS.values()), 1)
         change, shift, lead, still, lean = outputs
-        # At an edge, a blend of two motions is neither, so a place may take that of one side.
-        motion = backward_warp(smooth, 4 * lean) + change
-        lead = lead + cells.double(lead_of(level.memory).contiguous(), half)
-        shift = shift * (2 * t * (1 - t))
+        motion = kernels.warp(smooth, 4 * lean, "bilinear") + change
+        detour = torch.addcmul(detour, shift, 2 * t * (t - 1))
         return Prediction(
-            flows=torch.cat([shift - t * motion, shift + (1 - t) * motion], 1),
-            mask=torch.sigmoid(lead - t.logit()),
-            still=for_overlays(firm(torch.sigmoid(4 * still - 2)), level.motion),
+            flows=cells.side_by_side(ends(motion, detour, t)),
+            mask=torch.sigmoid(lead + cells.double(carried.lead - t.logit(), half)),
+            still=for_overlays(firm(torch.sigmoid(4 * still - 2)), carried.motion),
         )
 
-    @staticmethod
-    def _measure(
-        lumas: Tensor, descriptors: Tensor, t: Tensor, level: Carried, smooth: Tensor
-    ) -> list[Tensor]:
-        flows = kernels.resize(torch.cat([-t * smooth, (1 - t) * smooth]), lumas.shape[-2:])
-        left, right = kernels.warp(lumas, flows, "bilinear").chunk(2)
-        mean, difference = (left + right) / 2, left - right
-        unmoved = agreement(torch.sub(*lumas.chunk(2)))
-        # A flow that ends on what has not changed has probably run into an overlay.
-        ends = cells.reach(smooth[:, :, None], t)
-        (blocked,) = cells.sample_channels(cells.pool(unmoved).repeat(2, 1, 1, 1), ends)
-        blocks = functional.pixel_unshuffle(mean, 4)
-        padded = functional.pad(level.motion, (1, 1, 1, 1), "replicate")
-        return [
-            *Match(descriptors, level.motion, t).measurements,
-            (2 * t - 1).expand_as(level.crowd),
-            squash(blocks - blocks.mean(1, keepdim=True), 0.05),
-            functional.pixel_unshuffle(squash(difference, 0.04), 4),
-            functional.pixel_unshuffle(unmoved, 4),
-            evidence.gradient_step(mean, difference),
-            squash(level.motion - cells.box(level.motion), 0.25),
-            squash(level.motion, 0.5),
-            squash(padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], 2),
-            squash(padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1], 2),
-            squash(level.crowd, 0.5),
-            *functional.pixel_unshuffle(blocked, 2).chunk(2),
-        ]
+
+def _lumas(view: View, ways: Tensor) -> list[Tensor]:
+    flows = kernels.resize(ways, view.lumas.shape[-2:])
+    left, right = cells.sides(kernels.warp(view.lumas, flows, "bilinear"))
+    mean, difference = left.lerp(right, 0.5), left - right
+    blocks = functional.pixel_unshuffle(mean, 4)
+    brightness = blocks.mean(1, keepdim=True)
+    return [
+        3 * brightness - 1.5,
+        squash(blocks.sub_(brightness), 0.05),
+        functional.pixel_unshuffle(squash(difference, 0.04), 4),
+        gradient_step(mean, difference),
+    ]
+
+
+def _tints(view: View, ways: Tensor) -> list[Tensor]:
+    # A flow that ends on what has not changed has probably run into an overlay.
+    chromas, blocked = functional.pixel_unshuffle(sample(view.tints, ways), 2).split([8, 4], 1)
+    left, right = cells.sides(chromas)
+    mean = left.lerp(right, 0.5).unflatten(1, (2, 4))
+    return [
+        squash(mean.sub_(mean.mean(2, keepdim=True), alpha=0.8), 0.03).flatten(1, 2),
+        squash(left - right, 0.03),
+        view.unchanged,
+        *cells.sides(blocked),
+    ]
+
+
+def _motions(carried: Carried, t: Tensor) -> list[Tensor]:
+    motion = carried.motion
+    padded = functional.pad(motion, (1, 1, 1, 1), "replicate")
+    return [
+        (2 * t - 1).expand_as(carried.lead),
+        squash(motion - cells.box(motion), 0.25),
+        squash(motion, 0.5),
+        squash(padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], 2),
+        squash(padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1], 2),
+        squash(carried.crowds, 0.5),
+    ]

@@ -1,4 +1,4 @@
-"""A shaking camera's departure from even motion, read from the two frames' motion blur.
+"""A shaking camera's acceleration, read from the two frames' motion blur.
 
 The frame that is more smeared along the motion was taken at the higher speed, so the frames in
 between lie farther from it than even motion would put them. A turn shows as a turn of the smear.
@@ -6,17 +6,15 @@ Nothing here is learned. Lengths are in the finest level's pixels, unless they s
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.base import Prediction
+from vfi_cli.models.kernels import warp
 from vfi_cli.models.pyramid import cells
-from vfi_cli.models.pyramid.chooser import MIDDLE
-from vfi_cli.models.warp import backward_warp
+from vfi_cli.models.pyramid.cells import length
 
 BLOCK_CELLS = 8
 MISMATCH = 0.03  # in luma: beyond it, a place is taken to be hidden or wrongly matched
@@ -25,41 +23,33 @@ FAINTEST_BLUR = 0.05
 HALF_VOTE_UNEVENNESS = 0.08
 LEAST_VERDICT, VERDICT_RAMP = 0.035, 0.06  # shake counts from the first, and in full after both
 LUCK = 0.8  # n blocks that vote at random seldom reach a verdict of this over the root of n
-FARTHEST, HALF_WAY_SPEED = 12, 15  # of the detour, in the input's pixels
+STRONGEST, HALF_WAY_SPEED = 48, 7.5  # of the acceleration
 
 
-def measure_shake(descriptors: Tensor, motion: Tensor) -> Tensor:
+def shake(descriptors: Tensor, motion: Tensor) -> Tensor:
+    """The acceleration of both frames' cells, given their motion. What keeps still has none."""
+    verdict = _verdict(descriptors, torch.add(*cells.sides(motion)) / 2).repeat_interleave(2, 0)
+    speed = length(motion)
+    return verdict * -STRONGEST * (speed / (speed + HALF_WAY_SPEED))
+
+
+def _verdict(descriptors: Tensor, motion: Tensor) -> Tensor:
     """The whole picture's verdict, (N, 2, 1, 1), shorter than 1. It is 0 unless blocks agree."""
     aligned = _align(descriptors, motion)
     change = _blur_change(aligned)
     # A long smear changes much with a small change of speed.
     knee = HALF_VOTE_BLUR + 2 * (_blur(aligned) - FAINTEST_BLUR).relu()
     blocks = functional.avg_pool2d(motion, BLOCK_CELLS, ceil_mode=True)
-    speed, uneven = _length(blocks), _unevenness(blocks).square()
+    speed, uneven = length(blocks), _unevenness(blocks).square()
     # A pan made by resampling blurs frames unequally too, but it moves every block alike.
     filmed = speed / (speed + 1) * uneven / (uneven + HALF_VOTE_UNEVENNESS**2)
-    verdict = (change / (_length(change) + knee) * filmed).mean((2, 3), keepdim=True)
+    verdict = (change / (length(change) + knee) * filmed).mean((2, 3), keepdim=True)
     least = max(LEAST_VERDICT, LUCK / math.sqrt(speed[0].numel()))
-    return verdict * ((_length(verdict) - least) / VERDICT_RAMP).clamp(0, 1)
-
-
-def shaken(made: Prediction, shake: Tensor, t: Tensor) -> Prediction:
-    """The same frame, moved off the straight line. What keeps still is not moved."""
-    assert made.flows is not None
-    speed = _length(made.flows[:, 2:] - made.flows[:, :2])
-    back = shake * (4 * t * (t - 1) * FARTHEST) * (speed / (speed + HALF_WAY_SPEED))
-    maps = torch.cat([made.flows, made.mask], 1)
-    moved = backward_warp(maps, back / 2)  # the maps are at half size
-    flows, mask = torch.where(shake.any(1, keepdim=True), moved, maps).split([4, 1], 1)
-    return replace(made, flows=flows + back.repeat(1, 2, 1, 1), mask=mask)
-
-
-def _length(vectors: Tensor) -> Tensor:
-    return torch.hypot(vectors[:, :1], vectors[:, 1:])
+    return verdict * ((length(verdict) - least) / VERDICT_RAMP).clamp(0, 1)
 
 
 class Aligned(NamedTuple):
-    """The luma of the first frames and then the second, where each cell's motion leads."""
+    """Both frames' luma, moved half way to meet."""
 
     luma: Tensor
     slope: Tensor  # (2N, 2, h, w): along the motion, and across it
@@ -69,9 +59,9 @@ class Aligned(NamedTuple):
 
 def _align(descriptors: Tensor, motion: Tensor) -> Aligned:
     height, width = motion.shape[-2:]
-    fine = cells.double(2 * motion, (2 * height, 2 * width))[:, :, None]
-    places = cells.reach(fine, torch.full_like(motion[:, :1, :1, :1], MIDDLE))
-    (luma,) = cells.sample_channels(descriptors[:, :1], places)
+    half_way = cells.double(motion / 2, (2 * height, 2 * width))
+    corners = descriptors[:, :1, :-1, :-1].contiguous()
+    luma = warp(corners, cells.paired(0.5 - half_way, 0.5 + half_way), "bilinear")
     padded = functional.pad(luma, (1, 0, 1, 0), "replicate")
 
     def near(x: int, y: int) -> Tensor:
@@ -80,7 +70,7 @@ def _align(descriptors: Tensor, motion: Tensor) -> Aligned:
     dx, dy = (near(1, 0) - near(-1, 0)) / 2, (near(0, 1) - near(0, -1)) / 2
     xx, yy = near(1, 0) + near(-1, 0) - 2 * near(0, 0), near(0, 1) + near(0, -1) - 2 * near(0, 0)
     xy = (near(1, 1) + near(-1, -1) - near(1, -1) - near(-1, 1)) / 4
-    u, v = (motion / (_length(motion) + 0.5)).repeat(2, 1, 1, 1).split(1, 1)
+    u, v = (motion / (length(motion) + 0.5)).repeat_interleave(2, 0).split(1, 1)
     pull_x, pull_y = xx * u + xy * v, xy * u + yy * v
     along = pull_x * u + pull_y * v
     return Aligned(
@@ -94,7 +84,7 @@ def _align(descriptors: Tensor, motion: Tensor) -> Aligned:
 def _blur(aligned: Aligned) -> Tensor:
     """The variance of the whole picture's smear: how much coarser it is along than across."""
     # Products of the two frames leave out noise, which would pass for sharpness.
-    slope, bend = (torch.mul(*x.chunk(2)).mean((2, 3)) for x in (aligned.slope, aligned.bend))
+    slope, bend = (torch.mul(*cells.sides(x)).mean((2, 3)) for x in (aligned.slope, aligned.bend))
     along, across = (slope / bend.clamp(min=1e-9))[..., None, None].split(1, 1)
     return (along - across) / 2
 
@@ -105,7 +95,8 @@ def _blur_change(aligned: Aligned) -> Tensor:
     A small blur adds the picture's curvature to it, so this fits the frames' difference to that.
     """
     # The third cause is blur with no direction, as from focus or compression. It is set aside.
-    causes, effect = torch.add(*aligned.pull.chunk(2)) / 2, torch.sub(*aligned.luma.chunk(2))
+    causes = torch.add(*cells.sides(aligned.pull)) / 2
+    effect = torch.sub(*cells.sides(aligned.luma))
     trusted = causes / (1 + cells.box(effect.square()) / MISMATCH**2).square()
     products = trusted[:, :, None] * torch.cat([causes, effect], 1)[:, None]
     sums = functional.avg_pool2d(products.flatten(1, 2), BLOCK_CELLS, ceil_mode=True)
@@ -120,6 +111,6 @@ def _blur_change(aligned: Aligned) -> Tensor:
 def _unevenness(motion: Tensor) -> Tensor:
     """How much motion changes within a surface, from block to block: edges do not count."""
     padded = functional.pad(motion, (1, 1, 1, 1), "replicate")
-    across = _length(padded[..., 1:-1, :].diff(dim=3))
-    down = _length(padded[..., 1:-1].diff(dim=2))
+    across = length(padded[..., 1:-1, :].diff(dim=3))
+    down = length(padded[..., 1:-1].diff(dim=2))
     return across[..., 1:].minimum(across[..., :-1]) + down[:, :, 1:].minimum(down[:, :, :-1])

@@ -24,8 +24,8 @@ class Trunk(nn.Module):
                 nn.init.normal_(parameter, std=0.004)
 
     def forward(self, measurements: list[Tensor], memory: Tensor | None) -> Tensor:
+        planes = _joined(measurements)
         # As a matrix product, the first convolution also turns the planes channels-last for free.
-        planes = torch.cat(measurements, 1)
         weight = self.enter.weight.flatten(1).T.expand(len(planes), -1, -1)
         x = torch.baddbmm(self.enter.get_parameter("bias"), planes.flatten(2).mT, weight)
         x = x.unflatten(1, planes.shape[2:]).permute(0, 3, 1, 2)
@@ -34,3 +34,14 @@ class Trunk(nn.Module):
         for layer in self.layers:
             x = layer(functional.leaky_relu(x, LEAK)).add_(x)
         return self.head(functional.leaky_relu(x, LEAK))
+
+
+def _joined(measurements: list[Tensor]) -> Tensor:
+    """In the type that the convolutions will use, which saves a pass over all of them."""
+    first, kind = measurements[0], measurements[0].device.type
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else first.dtype
+    channels = [part.shape[1] for part in measurements]
+    planes = first.new_empty(len(first), sum(channels), *first.shape[2:], dtype=dtype)
+    for target, part in zip(planes.split(channels, 1), measurements, strict=True):
+        target.copy_(part)
+    return planes

@@ -49,7 +49,7 @@ def bodies(canvas: np.ndarray, rng: Generator) -> None:
 
 def balls(canvas: np.ndarray, rng: Generator) -> None:
     for _ in range(rng.choice([2, 2, 3, 3, 4, 9])):
-        blob(canvas, rng, log_uniform(rng, 3, 11), SOLID, None)
+        blob(canvas, rng, log_uniform(rng, 3, 9), SOLID, None)
 
 
 def limbs(canvas: np.ndarray, rng: Generator) -> None:

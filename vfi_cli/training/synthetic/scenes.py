@@ -7,11 +7,14 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from vfi_cli.training.batch import Batch
 from vfi_cli.training.synthetic.dice import Dice
 from vfi_cli.training.synthetic.materials import Materials
-from vfi_cli.training.synthetic.shot import Shot
+from vfi_cli.training.synthetic.shot import Shot, enlarge
+
+BALL_SPEED = 50.0  # beyond it, no level of a pyramid both sees a ball and reaches it
 
 
 @dataclass(frozen=True)
@@ -72,29 +75,34 @@ class Scenes:
         nothing = torch.zeros_like(sparse)
         shot = Shot(dice, size, t, shutter)
         backdrop = self.materials.backdrop(dice, size)
-        frames, motion = shot.film(
+        frames, points = shot.film(
             backdrop, camera, settings.bend * 0.4, plain=nothing, alive=nothing
         )
-        velocity = camera
+        (motion, blocks), velocity = _motions(points, size), camera
         for depth in range(1, settings.objects + 1):
             overlay = overlaid if depth == settings.objects else nothing
             # A thing moves against the backdrop or the thing behind it, or the camera follows it.
             base = torch.where((dice.chance(0.3) & ~sparse)[:, None], velocity, camera)
-            own = self._velocity(dice, thrown=dice.chance(settings.thrown_share) | sparse)
+            own = self._velocity(dice, dice.chance(settings.thrown_share) | sparse, sparse)
             velocity = (base * ~dice.chance(0.2)[:, None] + own * pace) * ~overlay[:, None]
             canvas = self.materials.thing(dice, size, overlay, sparse, crisp)
             alive = dice.chance(settings.alive_share) & ~sparse
-            views, flow = shot.film(
+            views, points = shot.film(
                 canvas, velocity, settings.bend, plain=overlay | crisp, alive=alive
             )
             views *= (dice.chance(0.85) | overlay).view(-1, 1, 1, 1, 1)
             opacity = views[:, 3:].clamp_(0, 1)
             frames.mul_(1 - opacity).add_(views[:, :3])
-            motion = torch.where(opacity[:, :, 1] > 0.4, flow, motion)
+            its_motion, its_blocks = _motions(points, size)
+            motion = torch.where(opacity[:, :, 1] > 0.4, its_motion, motion)
+            touched = functional.max_pool2d(opacity[:, 0, ::2], 4)[:, None] > 0.5
+            blocks = torch.where(touched, its_blocks, blocks)
 
         frames = self._recorded(self._dissolved(frames, t, dice), dice)
         first, middle, second = (frame.contiguous() for frame in frames.unbind(2))
-        return Batch(first, middle, second, t, torch.cat([-t * motion, (1 - t) * motion], 1))
+        flows = torch.cat([-t * motion, (1 - t) * motion], 1)
+        crossings = torch.cat([blocks[:, :, 0], -blocks[:, :, 1]], 1)
+        return Batch(first, middle, second, t, flows, crossings)
 
     def _recorded(self, frames: Tensor, dice: Dice) -> Tensor:
         """In its light, with a sensor's noise, in 8 bits."""
@@ -111,9 +119,17 @@ class Scenes:
         share = torch.stack([0 * t, t, 0 * t + 1], 2) * depth.view(-1, 1, 1, 1, 1)
         return frames.lerp_(frames[:, :, 1:2].roll(1, 0), share)
 
-    def _velocity(self, dice: Dice, thrown: Tensor | None = None) -> Tensor:
-        angle = dice.uniform(0, 2 * math.pi)
-        speed = dice.log_uniform(self.settings.min_speed, self.settings.max_speed)
-        if thrown is not None:
-            speed = torch.where(thrown, dice.uniform(0.2, 0.9) * self.settings.max_speed, speed)
+    def _velocity(
+        self, dice: Dice, thrown: Tensor | None = None, small: Tensor | None = None
+    ) -> Tensor:
+        angle, highest = dice.uniform(0, 2 * math.pi), self.settings.max_speed
+        speed = dice.log_uniform(self.settings.min_speed, highest)
+        if thrown is not None and small is not None:
+            limit = torch.where(small, min(highest, BALL_SPEED), highest)
+            speed = torch.where(thrown, dice.uniform(0.2, 0.9) * limit, speed)
         return torch.stack([angle.cos(), angle.sin()], 1) * speed[:, None]
+
+
+def _motions(points: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """A layer's motion at the middle frame's pixels, and at the other two frames' 4x4 blocks."""
+    return enlarge(points[:, :, 1], size), enlarge(points[:, :, ::2], size, 4)

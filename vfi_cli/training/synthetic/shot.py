@@ -23,9 +23,10 @@ def blur(canvases: Tensor, streak: Tensor, softness: Tensor) -> Tensor:
     return torch.fft.irfft2(torch.fft.rfft2(canvases) * response[:, None], (side, side))
 
 
-def enlarge(points: Tensor, size: int) -> Tensor:
-    """Interpolate control points, on the last two axes, to every pixel."""
-    pixels = torch.linspace(0, CONTROL_POINTS - 1, size, device=points.device)[:, None]
+def enlarge(points: Tensor, size: int, block: int = 1) -> Tensor:
+    """Interpolate control points, on the last two axes, to the centre of every block of pixels."""
+    centres = torch.arange(size // block, device=points.device) * block + (block - 1) / 2
+    pixels = centres[:, None] * ((CONTROL_POINTS - 1) / (size - 1))
     weights = (1 - (pixels - torch.arange(CONTROL_POINTS, device=points.device)).abs()).relu()
     return weights @ points @ weights.T
 
@@ -42,7 +43,7 @@ class Shot:
     def film(
         self, canvas: Tensor, velocity: Tensor, bend: float, plain: Tensor, alive: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """A layer in the three frames, (N, C, 3, S, S), and its motion on the middle one's grid.
+        """A layer in the three frames, (N, C, 3, S, S), and its motion at their control points.
 
         Unless it is `plain`, it may be out of focus, and its light may change. If it is `alive`,
         its shape and shading also change in ways that its motion does not account for.
@@ -75,4 +76,4 @@ class Shot:
         places = (torch.stack(origins, 2) + jitter[:, :, None] + wobble) * (2 / canvas.shape[-1])
         grid = enlarge(places, size).flatten(2, 3).permute(0, 2, 3, 1)
         views = functional.grid_sample(canvas, grid, padding_mode="reflection", align_corners=False)
-        return views.unflatten(2, (3, size)), enlarge(motion.at(here), size)
+        return views.unflatten(2, (3, size)), torch.stack([motion.at(x) for x in origins], 2)

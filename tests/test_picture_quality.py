@@ -57,7 +57,8 @@ def test_a_small_fast_ball_appears_once_in_the_right_place(between, size, way):
     # It may lose a rim a pixel and a half deep, which is a third of its area.
     assert redness(made)[on_ball].sum() == pytest.approx(redness(truth).sum(), rel=0.34)
     assert redness(made)[~on_ball].sum() < 0.05 * redness(truth).sum()
-    assert np.abs(centroid(redness(made)) - centroid(redness(truth))).max() < 1
+    pixel = 2 if size == HD else 1  # at 1080p, motion is estimated at half size
+    assert np.abs(centroid(redness(made)) - centroid(redness(truth))).max() < pixel
 
 
 def test_line_animation_does_not_tear(between):

@@ -91,6 +91,12 @@ def length(vectors: Tensor) -> Tensor:
     return torch.hypot(vectors[:, :1], vectors[:, 1:])
 
 
+def slopes(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The change from each value's one neighbour to its other, across and down."""
+    x = functional.pad(x, (1, 1, 1, 1), "replicate")
+    return x[..., 1:-1, 2:] - x[..., 1:-1, :-2], x[..., 2:, 1:-1] - x[..., :-2, 1:-1]
+
+
 def box(x: Tensor) -> Tensor:
     """The mean of each 3x3 neighbourhood."""
     x = functional.pad(x, (1, 1, 1, 1), "replicate")

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from vfi_cli.models.kernels import log_
 from vfi_cli.models.pyramid import cells
@@ -69,8 +68,7 @@ def gradient_step(mean: Tensor, difference: Tensor) -> Tensor:
 
     One of each is for a 4x4 block alone, and one for the block with its neighbours.
     """
-    x = functional.pad(mean, (1, 1, 1, 1), "replicate")
-    dx, dy = x[..., 1:-1, 2:] - x[..., 1:-1, :-2], x[..., 2:, 1:-1] - x[..., :-2, 1:-1]
+    dx, dy = cells.slopes(mean)
     products = (dx * dx, dy * dy, dx * dy, dx * difference, dy * difference)
     rows = torch.cat([cells.total(product.unflatten(2, (-1, 4)), 3) for product in products], 1)
     sums = cells.total(rows.unflatten(3, (-1, 4)), 4)

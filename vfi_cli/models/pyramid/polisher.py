@@ -29,9 +29,8 @@ class View(NamedTuple):
     @classmethod
     def of(cls, lumas: Tensor, chromas: Tensor) -> "View":
         left, right = cells.sides(lumas)
-        both = functional.pad(left + right, (1, 1, 1, 1), "replicate")
-        slope = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]).abs_()
-        slope += (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]).abs_()
+        across, down = cells.slopes(left + right)
+        slope = across.abs_().add_(down.abs_())
         # Flat places agree by chance. An edge that stays is an overlay's mark.
         unchanged = agreement(left - right).mul_(squash(slope, 0.8).mul_(4).add_(0.8))
         tints = torch.cat([chromas, cells.pool(unchanged).repeat_interleave(2, 0)], 1)
@@ -112,12 +111,10 @@ def _tints(view: View, ways: Tensor) -> list[Tensor]:
 
 def _motions(carried: Carried, t: Tensor) -> list[Tensor]:
     motion = carried.motion
-    padded = functional.pad(motion, (1, 1, 1, 1), "replicate")
     return [
         (2 * t - 1).expand_as(carried.lead),
         squash(motion - cells.box(motion), 0.25),
         squash(motion, 0.5),
-        squash(padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], 2),
-        squash(padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1], 2),
+        *(squash(slope, 2) for slope in cells.slopes(motion)),
         squash(carried.crowds, 0.5),
     ]

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from vfi_cli.frame import RGB, Layout
 from vfi_cli.models.base import Prediction
-from vfi_cli.models.ops import fade_, resize, scale_flows, warp
+from vfi_cli.models.ops import constant, fade_, resize, scale_flows, warp
 
 
 class StaticPixels(NamedTuple):
@@ -87,4 +87,5 @@ def luma_change(first: Tensor, second: Tensor, layout: Layout) -> Tensor:
 
 def static_similarity(difference: Tensor, white: float = 1) -> Tensor:
     """clamp((10 - |d|) / 8), for a difference d in 8-bit levels of luma: 1 up to 2, 0 from 10."""
-    return difference.abs().mul_(-255 / 8 / white).add_(10 / 8).clamp_(0, 1)
+    most = constant((10 / 8,), difference.device)
+    return most.sub(difference.abs(), alpha=255 / 8 / white).clamp_(0, 1)

@@ -14,11 +14,21 @@ def planar(activations: Tensor) -> Tensor:
     if not x.is_cpu or x.requires_grad or x.stride(1) != 1:
         return x.to(torch.float32, memory_format=torch.contiguous_format)
     planes = x.new_empty(x.shape)
-    bits = torch.int16 if x.itemsize == 2 else x.dtype  # NumPy has no bfloat16
-    sources, targets = x.flatten(2).mT.view(bits), planes.view(bits).flatten(2)
+    sources, targets = _bits(x.flatten(2).mT), _bits(planes).flatten(2)
     for source, target in zip(sources.numpy(), targets.numpy(), strict=True):
         cv2.transpose(source, target)
     return planes.float()
+
+
+def select(x: Tensor, index: Tensor) -> Tensor:
+    """x[..., index], for indices within range. On a CPU, NumPy takes a third of torch's time."""
+    if not x.is_cpu or x.requires_grad:
+        return x.gather(-1, index.expand(*x.shape[:-1], -1))
+    return torch.from_numpy(_bits(x).numpy().take(index.numpy(), -1, mode="wrap")).view(x.dtype)
+
+
+def _bits(x: Tensor) -> Tensor:
+    return x.view(torch.int16) if x.itemsize == 2 else x  # NumPy has no bfloat16
 
 
 def pixel_shuffle(x: Tensor, side: int) -> Tensor:

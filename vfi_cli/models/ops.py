@@ -7,6 +7,7 @@ faded as they are.
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from torch.nn import functional
 
 METHODS = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
 REMAP_LIMIT = 32767  # cv2.remap takes fewer rows and columns than this
+REMAP_POINTS = 4096  # for fewer samples than this, torch's one call is the quicker
+WHOLE_LATTICE_POINTS = 1 << 16
 LUMA = (0.299, 0.587, 0.114)  # BT.601. Trained weights depend on it.
 
 
@@ -154,33 +157,39 @@ class Lattice(NamedTuple):
     gain: float = 1
 
     def places(self, flow: Tensor, within: tuple[int, ...] | None = None) -> Tensor:
-        """Columns and rows, shaped as the flow (N, 2, ..., h, w).
+        """Columns and rows, shaped as the flow, (N, 2, h, w) or (N, 2, K, h, w).
 
         `within` a picture of that size, they run from -1 to 1 between its edges.
         """
-        columns, rows, gains = _axes(self, flow.shape[2:], within, flow.device)
-        return torch.addcmul(columns, flow, gains).add_(rows)
+        terms = _lattice_terms(self, flow.shape[-2:], within, flow.device)
+        gains, first, *rest = (x[:, None] for x in terms) if flow.ndim == 5 else terms
+        return functools.reduce(Tensor.add_, rest, torch.addcmul(first, flow, gains))
 
 
 @functools.cache
-def _axes(
+def _lattice_terms(
     lattice: Lattice, shape: torch.Size, within: tuple[int, ...] | None, device: torch.device
 ) -> list[Tensor]:
-    """The terms of `Lattice.places`. Each is one line of numbers, so keeping them costs little."""
+    """The gains, and what sums to the points' own places. Of a large lattice, lines are kept."""
     scale = np.ones(2) if within is None else 2 / np.array(within[::-1])
     shift = np.zeros(2) if within is None else scale / 2 - 1
     columns, rows = np.zeros((2, 1, shape[-1])), np.zeros((2, shape[-2], 1))
     for axis, line in enumerate((columns[0, 0], rows[1, :, 0])):
         line[:] = (lattice.start + lattice.step * np.arange(len(line))) * scale[axis] + shift[axis]
-    terms = columns, rows, lattice.gain * scale[:, None, None]
-    terms_nd = (x.reshape(2, *[1] * (len(shape) - 2), *x.shape[1:]) for x in terms)
+    terms = lattice.gain * scale[:, None, None], columns, rows
     with torch.inference_mode(False):
-        return [torch.tensor(x.tolist(), dtype=torch.float32, device=device) for x in terms_nd]
+        gains, *lines = (
+            torch.tensor(x.tolist(), dtype=torch.float32, device=device) for x in terms
+        )
+        return (
+            [gains, *lines] if shape.numel() > WHOLE_LATTICE_POINTS else [gains, torch.add(*lines)]
+        )
 
 
 def sample(values: Tensor, flow: Tensor, lattice: Lattice) -> Tensor:
     """Bilinear samples (N, C, ..., h, w) where a flow (N, 2, ..., h, w) leads. Edges repeat."""
-    if _suits_remap(values, flow.flatten(2, -2)):
+    is_worth_it = values.shape[1] <= 8 and math.prod(flow.shape[2:]) >= REMAP_POINTS
+    if is_worth_it and _suits_remap(values, flow.flatten(2, -2)):
         found = _remap(values, lattice.places(flow).flatten(2, -2))
     else:
         found = _grid_sample(values, flow, lattice, "bilinear")

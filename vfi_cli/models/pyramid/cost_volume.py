@@ -1,13 +1,16 @@
 """A local cost volume, as in PWC-Net (Sun et al., 2018), computed as matrix products."""
 
 import functools
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from vfi_cli.models.layouts import select
 from vfi_cli.models.ops import constant
 from vfi_cli.models.pyramid.levels import Offsets, disc
+from vfi_cli.models.pyramid.trunk import autocast_dtype
 
 RADIUS_CELLS = 5.4  # Trained weights depend on this, the next three and NEARNESS.
 OFFSETS = disc(RADIUS_CELLS)
@@ -30,24 +33,25 @@ def correlate(own: Tensor, other: Tensor) -> Tensor:
     right, below = -width % TILE_CELLS, -height % TILE_CELLS
 
     def blocks(x: Tensor, margin: int) -> Tensor:  # (N, rows, columns, C, cells)
-        if torch.is_autocast_enabled(x.device.type):  # before the windows multiply the bytes
-            x = x.to(torch.get_autocast_dtype(x.device.type))
+        x = x.to(autocast_dtype(x))  # before the windows multiply the bytes
         x = functional.pad(x, (margin, margin + right, margin, margin + below))
         side = TILE_CELLS + 2 * margin
         x = x.unfold(2, side, TILE_CELLS).unfold(3, side, TILE_CELLS)
         return x.permute(0, 2, 3, 1, 4, 5).flatten(4)
 
     products = (blocks(own, 0).mT @ blocks(other, REACH)).flatten(3)
-    index = _wanted_products(own.device).expand(*products.shape[:3], -1)
-    tiles = products.gather(3, index).unflatten(3, (TILE_CELLS, TILE_CELLS, -1))
+    tiles = select(products, _wanted_products(own.device)).unflatten(
+        3, (TILE_CELLS, TILE_CELLS, -1)
+    )
     volume = tiles.transpose(2, 3).flatten(3, 4).flatten(1, 2)
     return volume[:, :height, :width].permute(0, 3, 1, 2)
 
 
 def soft_argmax(volume: Tensor) -> Tensor:
     """sum_k softmax(volume)_k OFFSETS[k], as (N, 2, h, w) in pixels, which are half cells."""
-    weights = (volume.permute(0, 2, 3, 1).float() * INVERSE_TEMPERATURE).softmax(3)
-    return _mean_offset(weights.permute(0, 3, 1, 2), OFFSETS)
+    # Cosines cannot overflow, and on a CPU torch's exp2 is far quicker than its exp or softmax.
+    gain = constant((INVERSE_TEMPERATURE / math.log(2),), volume.device)
+    return _mean_offset((volume * gain).exp2_(), OFFSETS)
 
 
 def peak_centroid(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,19 +69,20 @@ def peak_centroid(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     scores = scores.flatten(1, 2).mul_(constant(NEARNESS, own.device)[:, None, None])
     peak = scores.amax(1, keepdim=True)  # at least the corners' 0
     weights = scores.sub_(peak, alpha=PEAK_FLOOR).relu_()
-    return _mean_offset(weights, SQUARE) / weights.sum(1, keepdim=True).add_(1e-5), peak
+    return _mean_offset(weights, SQUARE, 1e-5), peak
 
 
-def _mean_offset(weights: Tensor, offsets: Offsets) -> Tensor:
+def _mean_offset(weights: Tensor, offsets: Offsets, damping: float = 0) -> Tensor:
     table = constant(_in_pixels(offsets), weights.device)
     sums = torch.bmm(table.expand(len(weights), -1, -1), weights.flatten(2))
-    return sums.unflatten(2, weights.shape[2:])
+    moments, total = sums.unflatten(2, weights.shape[2:]).split([2, 1], 1)
+    return moments / (total + damping if damping else total)
 
 
 @functools.cache
 def _in_pixels(offsets: Offsets) -> tuple:
-    """A row of dx and a row of dy."""
-    return tuple(tuple(2 * cells for cells in row) for row in zip(*offsets, strict=True))
+    """Rows of dx, of dy and of ones."""
+    return tuple(zip(*((2 * x, 2 * y, 1) for x, y in offsets), strict=True))
 
 
 @functools.cache

@@ -28,7 +28,7 @@ def measuring(like: Tensor) -> Iterator[None]:
         yield
 
 
-def softsign(x: Tensor, knee: float) -> Tensor:
+def softsign(x: Tensor, knee: float | Tensor) -> Tensor:
     """x / (|x| + knee): into (-1, 1), with a half at the knee."""
     return x / x.abs().add_(knee)
 
@@ -60,9 +60,11 @@ def fast_sum(x: Tensor, axis: int) -> Tensor:
     return functools.reduce(Tensor.add_, rest, first + second)
 
 
-def l1_norm(vectors: Tensor) -> Tensor:
+def l1_norm(vectors: Tensor, overwrite: bool = False) -> Tensor:
     """Along axis 1, which is kept: a cheap length."""
-    return fast_sum(vectors.abs(), 1)[:, None]
+    if not vectors.is_cpu:
+        return torch.linalg.vector_norm(vectors, 1, 1, keepdim=True)
+    return fast_sum(vectors.abs_() if overwrite else vectors.abs(), 1)[:, None]
 
 
 def length(vectors: Tensor) -> Tensor:

@@ -1,13 +1,14 @@
 """What a pass over one level of the pyramid takes from the pass before, and what it gives."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.ops import log_
+from vfi_cli.models.ops import constant, log_
 from vfi_cli.models.pyramid import grid
 
 Offsets = tuple[tuple[int, int], ...]  # (dx, dy)
@@ -65,4 +66,6 @@ def disc(radius: float) -> Offsets:
 
 def log_cost(cost: Tensor) -> Tensor:
     """A mismatch on a logarithmic scale, roughly from -1 to 1. Trained weights depend on it."""
-    return log_(cost + 0.004).mul_(0.5).add_(1.7)
+    # log(cost + 0.004) / 2 + 1.7, in one pass fewer
+    gain = math.exp(2 * 1.7)
+    return log_(constant((0.004 * gain,), cost.device).add(cost, alpha=gain)).mul_(0.5)

@@ -6,12 +6,14 @@ a correction. Trained weights depend on every number here.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from vfi_cli.models.layouts import pixel_shuffle, pixel_unshuffle, planar
+from vfi_cli.models.ops import constant
 from vfi_cli.models.pyramid import cost_volume, features, grid
 from vfi_cli.models.pyramid.grid import measuring, softsign
 from vfi_cli.models.pyramid.levels import (
@@ -32,6 +34,7 @@ CONFIDENCE_DECAY = 12  # confidence = exp(-decay * L1 descriptor difference)
 SCORE_GAIN = 6
 COST_WEIGHTS = (0.3, 0.8, 0.3)  # before training: of the cell, of its 3x3 area, and of the distance
 MEASUREMENTS = 2 * features.CHANNELS + 2 + 4  # channels of `_measure`
+KNEES = (*[0.2] * features.CHANNELS, *[0.04] * features.CHANNELS, *[0.5] * 4)  # of its softsign
 
 
 class FeatureEncoder(nn.Module):
@@ -57,6 +60,27 @@ class FeatureEncoder(nn.Module):
         return [features.at_corners(keys), context]
 
 
+class Compared(NamedTuple):
+    """Values to match: each frame's at its own cells, and the other frame's to sample from."""
+
+    own: Tensor
+    other: Tensor
+
+    @classmethod
+    def of_corners(cls, values: Tensor) -> "Compared":
+        return cls(features.own(values).contiguous(), grid.swapped(values))
+
+
+class LevelPair(NamedTuple):
+    """What the passes over one level share."""
+
+    descriptors: Tensor
+    context: Tensor
+    described: Compared
+    keys: Compared
+    unit: Compared | None  # the context's directions, for the cost volume
+
+
 class Matcher(nn.Module):
     """One pass over both frames. With `searches`, it has a cost volume and looks farther."""
 
@@ -74,52 +98,56 @@ class Matcher(nn.Module):
             self.hidden + 2 + len(COST_WEIGHTS) + self.count,
         )
 
-    def forward(
-        self,
-        descriptors: Tensor,
-        keys: Tensor,
-        context: Tensor,
-        before: Level | None,
-        inverse_temperature: float,
-    ) -> Level:
-        flow, unblended = inherit_flow(before, context)
+    def prepare(self, descriptors: Tensor, keys: Tensor, context: Tensor) -> LevelPair:
+        unit = None
+        if self.searches:
+            x = context[:, :VOLUME_CHANNELS]
+            x = x * (x.square().sum(1, keepdim=True) + 1e-6).rsqrt()
+            unit = Compared(x, grid.swapped(x))
+        described = Compared.of_corners(descriptors)
+        return LevelPair(descriptors, context, described, Compared.of_corners(keys), unit)
+
+    def forward(self, pair: LevelPair, before: Level | None, inverse_temperature: float) -> Level:
+        flow, unblended = inherit_flow(before, pair.context)
         with measuring(flow):
-            own = features.own(descriptors).contiguous()
-            warped = grid.sample(grid.swapped(descriptors), flow.detach())
+            own, warped = pair.described.own, grid.sample(pair.described.other, flow.detach())
             measurements, found = _measure(own, warped, flow.detach())
         hidden = None if before is None else before.hidden
         if hidden is not None and hidden.shape[-2:] != flow.shape[-2:]:
             hidden = enlarge(hidden, flow.shape[-2:])
         search = None
-        if self.searches:
-            volume, proposals = _search(context[:, :VOLUME_CHANNELS], unblended.detach())
+        if pair.unit is not None:
+            plain = unblended.detach()
+            volume = cost_volume.correlate(pair.unit.own, grid.sample(pair.unit.other, plain))
             with measuring(flow):
-                stray, strength = _search_unexplained(own, warped, unblended.detach())
-            search, found = Search(volume, unblended.detach()), [*found, *proposals, stray]
+                stray, strength = _search_unexplained(own, warped)
+                offsets = torch.stack([*_peaks(volume), stray], 2)
+                # An offset leads into the warped frame, so the way goes on by the flow there.
+                found.append(grid.sample(plain, offsets).add_(offsets))
+            search = Search(volume, plain)
             measurements.append(strength)
             hidden = torch.zeros_like(volume[:, :HIDDEN_CHANNELS]) if hidden is None else hidden
             hidden = torch.cat([hidden, volume], 1)
 
-        others = (each[:, :, None] for each in (torch.zeros_like(flow), *found))
-        candidates = torch.cat(
-            [flow[:, :, None], *propagate(unblended, self.neighbours), *others], 2
-        )
+        here, neighbours = flow[:, :, None], propagate(unblended, self.neighbours)
+        candidates = torch.cat([here, *neighbours, torch.zeros_like(here), *found], 2)
         tried = candidates.detach()
         steps = tried - tried[:, :, :1]
-        costs = [*_costs(keys, tried), softsign(grid.fast_sum(steps.abs(), 1), 3)]
-        shown = [*measurements, context, *costs[:2], softsign(steps, 2).flatten(1, 2)]
+        costs = [*_costs(pair.keys, tried), softsign(grid.l1_norm(steps)[:, 0], 3)]
+        shown = [*measurements, pair.context, *costs[:2], softsign(steps, 2).flatten(1, 2)]
         hidden, decision = self.trunk(shown, hidden).tensor_split([self.hidden], 1)
         change, weights, scores = planar(decision).split([2, len(costs), self.count], 1)
         # score_k = gain * (bias_k - sum_i weight_i * cost_ik). All candidates share the weights.
-        for cost, weight, usual in zip(costs, weights.split(1, 1), COST_WEIGHTS, strict=True):
-            scores = torch.addcmul(scores, cost, weight + usual, value=-1)
+        weights = weights + constant(COST_WEIGHTS, flow.device)[:, None, None]
+        for cost, weight in zip(costs, weights.split(1, 1), strict=True):
+            scores = torch.addcmul(scores, cost, weight, value=-1)
         scores = scores * SCORE_GAIN
         chosen = (candidates * (scores * inverse_temperature).softmax(1)[:, None]).sum(2)
-        return Level(chosen + change, hidden, tried, scores, descriptors, search)
+        return Level(chosen + change, hidden, tried, scores, pair.descriptors, search)
 
 
 def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-    """How well a flow fits, and two candidates.
+    """How well a flow fits, and two candidates, each (2N, 2, 1, h, w).
 
     They are the reversed flow of the other frame's cells that arrive, and a Lucas-Kanade step.
     """
@@ -130,34 +158,28 @@ def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], l
     confidence = grid.l1_norm(difference).mul_(-CONFIDENCE_DECAY).exp_()
     loads = torch.cat([torch.ones_like(confidence), confidence, flow * confidence], 1)
     density, votes, arriving = grid.swapped(grid.splat(loads, flow)).split([1, 1, 2], 1)
-    reverse = (flow * 1e-4 - arriving) / (votes + 1e-4)
+    reverse = arriving.sub(flow, alpha=1e-4) / (-1e-4 - votes)
+    # A cell that none arrives at is hidden in the other frame.
+    unbounded = torch.cat([own, difference, step, density - 1, votes], 1)
     measurements = [
-        softsign(own, 0.2),
-        softsign(difference, 0.04),
-        softsign(step, 0.5),
-        softsign(density - 1, 0.5),  # a cell that none arrives at is hidden in the other frame
-        softsign(votes, 0.5),
+        softsign(unbounded, constant(KNEES, flow.device)[:, None, None]),
         grid.outside(flow),
         softsign(grid.l1_norm(flow), 4),
     ]
-    return measurements, [reverse, flow + step]
+    return measurements, [reverse[:, :, None], (flow + step)[:, :, None]]
 
 
-def _search(context: Tensor, flow: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """The cosine volume against the warped other frame, and the flows to two of its peaks.
+def _peaks(volume: Tensor) -> list[Tensor]:
+    """The offsets to two peaks of the cosine volume.
 
     The first is each cell's own, which finds small things. The second fits 5x5 cells best.
     """
-    unit = context * (context.square().sum(1, keepdim=True) + 1e-6).rsqrt()
-    volume = cost_volume.correlate(unit, grid.sample(grid.swapped(unit), flow))
-    with measuring(flow):
-        pooled = functional.avg_pool2d(functional.pad(volume, (2,) * 4), 5, 2)
-        wide = grid.upsample2x(cost_volume.soft_argmax(pooled), flow.shape[-2:])
-        return volume, [_onward(peak, flow) for peak in (cost_volume.soft_argmax(volume), wide)]
+    wide = cost_volume.soft_argmax(functional.avg_pool2d(volume, 5, 2, 2))
+    return [cost_volume.soft_argmax(volume), grid.upsample2x(wide, volume.shape[-2:])]
 
 
-def _search_unexplained(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    """The flow that joins two places which the present flow leaves unexplained, and its strength.
+def _search_unexplained(own: Tensor, warped: Tensor) -> tuple[Tensor, Tensor]:
+    """The offset between two places that the present flow leaves unexplained, and its strength.
 
     This finds a thrown ball or a snowflake, whose features are mostly those of its background. It
     leaves a colour difference d where it starts and -d where it ends, so the volume is
@@ -166,21 +188,18 @@ def _search_unexplained(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[Tens
     """
     own, warped = own[:, : features.COLOURS], warped[:, : features.COLOURS]
     difference, around = own - warped, grid.wide_blur(own.lerp(warped, 0.5), 1)
-    here, there = (grid.fast_sum((x - around).square_(), 1)[:, None] + 1e-5 for x in (own, warped))
+    contrasts = torch.stack([own, warped]).sub_(around).square_()
+    here, there = grid.fast_sum(contrasts, 2).add_(1e-5)[:, :, None]
     share = here / (here + there)
     # Roots, so that a faint thing's own end is not outshone by a bright thing's.
     difference = difference * (grid.l1_norm(difference) + 1e-3).rsqrt()
-    offset, peak = cost_volume.peak_centroid(difference * share, difference * (share - 1))
-    return _onward(offset, flow), log_cost(peak)
+    mine = difference * share
+    offset, peak = cost_volume.peak_centroid(mine, mine - difference)
+    return offset, log_cost(peak)
 
 
-def _onward(offset: Tensor, flow: Tensor) -> Tensor:
-    """An offset leads into the warped frame, so the way goes on by the flow that is there."""
-    return offset + grid.sample(flow, offset)
-
-
-def _costs(keys: Tensor, candidates: Tensor) -> list[Tensor]:
+def _costs(keys: Compared, candidates: Tensor) -> list[Tensor]:
     """|keys(x) - other keys(x + candidate)|, of each cell and of its area: (2N, K, h, w) each."""
-    errors = grid.sample(grid.swapped(keys), candidates).sub_(features.own(keys)[:, :, None])
-    cost = grid.fast_sum(errors.abs(), 1)
+    errors = grid.sample(keys.other, candidates).sub_(keys.own[:, :, None])
+    cost = grid.l1_norm(errors, overwrite=True)[:, 0]
     return [log_cost(cost), log_cost(grid.box(cost))]

@@ -142,10 +142,10 @@ class LearnedPyramid(Pyramid):
         levels: list[Level] = []
         for index in reversed(range(len(encoded) // 3)):
             matcher = self.coarse if index else self.finest
+            pair = matcher.prepare(*encoded[3 * index : 3 * index + 3])
             # A second pass doubles a level's reach. It costs little but on the largest of them.
             for _ in range(2 if index >= (1 if self.quality == "best" else 2) else 1):
-                before = levels[-1] if levels else None
-                levels.append(matcher(*encoded[3 * index : 3 * index + 3], before, power))
+                levels.append(matcher(pair, levels[-1] if levels else None, power))
         return RefinerInputs.of(lumas, chromas)._asdict() | {"unwarped": unwarped(lumas)}, levels
 
     def _refine(

@@ -76,6 +76,12 @@ def enlarge(activations: Tensor, size: Sequence[int]) -> Tensor:
     return doubled if doubled.shape[-2:] == tuple(size) else doubled[..., : size[0], : size[1]]
 
 
+def autocast_dtype(x: Tensor) -> torch.dtype:
+    """The type in which a convolution or a matrix product would take it."""
+    kind = x.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+
+
 def _activate(x: Tensor) -> Tensor:
     return functional.leaky_relu(x, LEAK)
 
@@ -91,11 +97,11 @@ def _residual(x: Tensor, layers: Iterable[nn.Module]) -> Tensor:
 
 
 def _joined(measurements: list[Tensor]) -> Tensor:
-    """On a CPU, straight into the type that the convolutions use, which saves a pass over all."""
+    """Straight into the type that the convolutions use, which saves a pass over all."""
     first = measurements[0]
-    if not first.is_cpu or torch.is_grad_enabled():
+    if torch.is_grad_enabled():
         return torch.cat(measurements, 1)
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else first.dtype
+    dtype = autocast_dtype(first)
     channels = [part.shape[1] for part in measurements]
     planes = first.new_empty(len(first), sum(channels), *first.shape[2:], dtype=dtype)
     for target, part in zip(planes.split(channels, 1), measurements, strict=True):

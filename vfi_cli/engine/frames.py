@@ -1,6 +1,5 @@
 """Frames on the device, still in their own planes, and pairs of them."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -62,10 +61,15 @@ class PairContext:
     after: Neighbour | None = None
     beside: Sequence[FramePair] = ()  # whose matches those two hold
     refined: Shared | None = None  # the pair's match, corrected by theirs
+    _static: list[StaticPixels] | None = None
 
-    @functools.cached_property
+    @property
     def static_pixels(self) -> list[StaticPixels]:
-        """For each stack."""
+        """For each stack. Under Python 3.11, a `cached_property` would lock out all other pairs."""
+        self._static = self._static or self._find_static_pixels()
+        return self._static
+
+    def _find_static_pixels(self) -> list[StaticPixels]:
         first, second = self.pair.first, self.pair.second
         layout, (matrix, _) = first.layout, coding(first.layout)
         if layout.colours == "rgb":

@@ -289,7 +289,9 @@ def _pictures(gap: Gap) -> list[Picture]:
 
 
 def _same(first: Picture, second: Picture) -> bool:
-    return all(map(np.array_equal, first.planes, second.planes))
+    """A few rows are tried first, since no other thread has work meanwhile."""
+    planes = list(zip(first.planes, second.planes, strict=True))
+    return all(np.array_equal(a[::step], b[::step]) for step in (64, 1) for a, b in planes)
 
 
 def _with_alpha(picture: Picture, donor: Picture) -> Picture:

@@ -1,11 +1,12 @@
 """Apply a prediction to planes of any size and depth, with no round trip through RGB."""
 
+import functools
 import math
 
 import torch
 from torch import Tensor
 
-from vfi_cli.engine.frames import DeviceFrame, FramePair, PairContext, Size, coding, mix
+from vfi_cli.engine.frames import DeviceFrame, FramePair, PairContext, Size, coding
 from vfi_cli.engine.gpu import CudaGraphCache
 from vfi_cli.frame import Layout
 from vfi_cli.models.base import Fields, Prediction
@@ -69,6 +70,8 @@ def _add_residual(frame: DeviceFrame, residual: Tensor) -> None:
     matrix = coding(frame.layout)[0]
     if residual.shape[1] == 1:
         matrix = matrix.sum(1, keepdims=True)
-    for plane, row in zip(frame.planes, matrix, strict=False):
-        if abs(row).max() > 1e-6:
-            plane.add_(resize(mix(residual.split(1, 1), row[None]), plane.shape[-2:]))
+    resized = functools.cache(lambda size: resize(residual, size).split(1, 1))
+    for plane, row in zip(frame.planes, matrix.tolist(), strict=False):
+        for channel, weight in enumerate(row):
+            if abs(weight) > 1e-6:
+                plane.add_(resized(plane.shape[-2:])[channel], alpha=weight)

@@ -147,7 +147,10 @@ class BatchScheduler:
         pairs = dict.fromkeys(pair for x in contexts for pair in (x.pair, *x.beside))
         ends = dict.fromkeys(frame for pair in pairs for frame in (pair.first, pair.second))
         unseen = [frame for frame in ends if frame.features is None]
-        together = batch if self.estimator.fast else 1  # a larger picture gains nothing by it
+        if self.estimator.device.type != "cpu":
+            together = batch + 1  # the frames of as many pairs in a row
+        else:
+            together = batch if self.estimator.fast else 1  # a larger picture gains nothing by it
         pool.map(self.estimator.encode, _dealt(unseen, together, pool.count), always)
         if self.estimator.spec.matches:
             unmatched = [pair for pair in pairs if not pair.matched]

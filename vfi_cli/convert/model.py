@@ -1,6 +1,8 @@
 """A job's model: pinned by the hash of its weights, and loaded only where it is needed."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -39,13 +41,23 @@ class PinnedModel:
 
     @setup_errors()
     def load(self) -> "Interpolator":
-        collects = gc.isenabled()
-        gc.disable()  # torch makes so many objects that collections are much of its import time
-        try:
+        with _without_collections():
             from vfi_cli.engine.interpolator import Interpolator
-        finally:
-            if collects:
-                gc.enable()
         if weights_hash(self.options.model, self.options.weights) != self.sha256:
             raise VfiError("The model's weights are not those that this job was started with.")
         return Interpolator.from_options(self.options)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """torch makes so many objects that sweeping them would be much of its import time."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # this makes them old, so they are not swept afterwards
+            gc.freeze()
+            gc.unfreeze()
+        if collects:
+            gc.enable()

@@ -73,6 +73,17 @@ def start_from(trained: Network, network: Network) -> None:
         _widen(trained, network)
 
 
+def freeze_all_but(network: Network, names: Sequence[str]) -> None:
+    """With no names, nothing is frozen."""
+    modules = dict(network.named_modules())
+    network.requires_grad_(not names)
+    for name in names:
+        if name not in modules or next(modules[name].parameters(), None) is None:
+            choices = ", ".join(name for name, _ in network.named_children())
+            raise VfiError(f"The recipe's optimiser.only has {name!r}. Choose from {choices}.")
+        modules[name].requires_grad_(True)
+
+
 @torch.no_grad()
 def _widen(narrow: nn.Module, wide: nn.Module) -> None:
     """As in Net2Net. Weights from new channels to old ones are 0, so the output is unchanged."""

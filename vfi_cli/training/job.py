@@ -13,7 +13,13 @@ from vfi_cli.models import DEFAULT_MODEL, model_name, network_class
 from vfi_cli.models.base import Network
 from vfi_cli.training.checkpoint import CHECKPOINT_NAME, WAY_OUT, load_checkpoint
 from vfi_cli.training.data.sources import Sources, find_sources
-from vfi_cli.training.init import load_init, mean_network, start_from, structured_init
+from vfi_cli.training.init import (
+    freeze_all_but,
+    load_init,
+    mean_network,
+    start_from,
+    structured_init,
+)
 from vfi_cli.training.losses.terms import check_losses
 from vfi_cli.training.recipe import VERSION, Recipe, load_recipe, validated
 from vfi_cli.weights import Weights
@@ -99,6 +105,7 @@ class Job:
         structured_init(network)
         if self.init:
             start_from(mean_network(self.init), network)
+        freeze_all_but(network, self.recipe.optimiser.only)
         return network
 
     def data_summary(self) -> list[str]:

@@ -63,6 +63,7 @@ class OptimiserTable(Table):
     weight_decay: NonNegativeFloat = 0
     clip: NonNegativeFloat = 1  # the gradient's largest norm; 0 leaves it alone
     average: Decay = 0  # decay of the moving average of the weights, which is what is exported
+    only: tuple[str, ...] = ()  # the modules that learn, such as "refiner"; by default, all
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
 
 

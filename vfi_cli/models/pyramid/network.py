@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from vfi_cli.models.base import Features, Neighbour, Network, Prediction, Shared, Spec
 from vfi_cli.models.ops import luma
@@ -63,6 +63,7 @@ class Pyramid(Network):
     # a power. It is lower in training, where an unlikely flow must have some weight to learn by.
     INVERSE_TEMPERATURE: float
     TRAINING_INVERSE_TEMPERATURE: float
+    finest: nn.Module
 
     def __new__(cls, settings: PyramidSettings | None = None) -> "Pyramid":
         if settings is None:  # a copy
@@ -94,8 +95,12 @@ class Pyramid(Network):
         return self._refine(shared, splat_to_time(SplatInputs.within(shared), t), t, False)[-1]
 
     def forward(self, first: Tensor, second: Tensor, t: Tensor) -> Prediction:
-        """For training: with every level, and with no acceleration, which a crop cannot show."""
-        pictures, levels = self._estimate_flow(self.encode(grid.paired(first, second)), True)
+        """For training: with every level, and with no acceleration, which a crop cannot show.
+
+        A frozen matcher selects as it does in a conversion.
+        """
+        pairs = self.encode(grid.paired(first, second))
+        pictures, levels = self._estimate_flow(pairs, _learns(self.finest))
         splatted = splat_to_time(splat_inputs(levels[-1].flow, levels[-1].hidden), t)
         *drafts, made = self._refine(pictures, splatted, t, True)
         made.drafts = drafts
@@ -110,6 +115,10 @@ class Pyramid(Network):
     ) -> list[Prediction]:
         """Each stage's prediction."""
         raise NotImplementedError
+
+
+def _learns(part: nn.Module) -> bool:
+    return any(weight.requires_grad for weight in part.parameters())
 
 
 class LearnedPyramid(Pyramid):
@@ -151,7 +160,9 @@ class LearnedPyramid(Pyramid):
     def _refine(
         self, pictures: Shared, splatted: SplattedFlow, t: Tensor, training: bool
     ) -> list[Prediction]:
-        stages = len(self.refiner.stages) if training or self.quality == "best" else 1
+        stages = range(1, 2) if self.quality == "best" else range(1)
+        if training and (learning := [i for i, x in enumerate(self.refiner.stages) if _learns(x)]):
+            stages = range(learning[0], learning[-1] + 1)
         inputs = RefinerInputs.within(pictures)
         return self.refiner(inputs, pictures["unwarped"], splatted, t, stages)
 

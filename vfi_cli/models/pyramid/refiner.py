@@ -58,9 +58,14 @@ class Refiner(nn.Module):
             hidden = width
 
     def forward(
-        self, inputs: RefinerInputs, in_place: Tensor, splatted: SplattedFlow, t: Tensor, count: int
+        self,
+        inputs: RefinerInputs,
+        in_place: Tensor,
+        splatted: SplattedFlow,
+        t: Tensor,
+        wanted: range,
     ) -> list[Prediction]:
-        """The predictions of the first `count` stages."""
+        """The predictions of the `wanted` stages."""
         half = inputs.chromas.shape[-2:]
         flow, offset = upsampled(splatted, half)
         coarse, coarse_offset = 2 * splatted.flow, 2 * splatted.offset
@@ -69,7 +74,7 @@ class Refiner(nn.Module):
         known = [splatted.hidden, in_place, softsign((coarse - blurred).detach(), 8)]
 
         to_ends, hidden, outputs, predictions = flows_to_ends(flow, offset, t), None, None, []
-        for stage in list(self.stages)[:count]:
+        for index, stage in enumerate(list(self.stages)[: wanted.stop]):
             assert isinstance(stage, Trunk)
             shown = [*evidence(inputs, splatted, to_ends, t), *known]
             hidden = stage.activations(shown, hidden)
@@ -79,6 +84,8 @@ class Refiner(nn.Module):
             per_2x2, soft, residual = outputs.split(OUTPUTS, 1)
             static, opacity, sharp = pixel_shuffle(per_2x2, 2).tensor_split([1, 2], 1)
             to_ends, mask = _steer(sharp, flow, fine_blurred, offset, fine_logit, t, spacing=2)
+            if index not in wanted:
+                continue
             soft_ends, soft_mask = _steer(soft, coarse, blurred, coarse_offset, logit, t, spacing=4)
             static = straight_through_clamp(torch.sigmoid(4 * static - 2))
             predictions.append(

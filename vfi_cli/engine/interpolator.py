@@ -60,7 +60,6 @@ class Interpolator:
             model, path, mode, scale, str(device or ""), precision, batch_size, quality
         )
         self.device = choose_device(options.device)
-        self.device_name = describe_device(self.device)
         note = unused_gpu_note(options.device, self.device)
         self.notes = [note] if note else []  # for the user; work may add to them
         owned = loaded is None
@@ -101,6 +100,10 @@ class Interpolator:
     def of(cls, network: Network, device: str | torch.device | None = None) -> Self:
         """Use a network as it is, such as one in training."""
         return cls(weights=Weights(type(network).__name__, network, "", {}), device=device)
+
+    @property
+    def device_name(self) -> str:
+        return describe_device(self.device)
 
     @property
     def dtype(self) -> torch.dtype:

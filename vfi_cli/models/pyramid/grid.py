@@ -118,6 +118,11 @@ def upsample2x(x: Tensor, size: tuple[int, ...]) -> Tensor:
     return resize(x, (2 * x.shape[-2], 2 * x.shape[-1]))[..., : size[0], : size[1]]
 
 
+def slope_products(slope: Tensor, difference: Tensor) -> Tensor:
+    """What `lucas_kanade` wants sums of, from the gradient (N, 2, h, w) and d (N, 1, h, w)."""
+    return torch.cat([slope * slope, slope[:, :1] * slope[:, 1:], slope * difference], 1)
+
+
 def lucas_kanade(sums: Tensor, least_damping: float) -> tuple[Tensor, list[Tensor]]:
     """step = (J + damping I)^-1 (xd, yd), for the structure tensor J = [[xx, xy], [xy, yy]].
 

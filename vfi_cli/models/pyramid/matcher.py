@@ -152,8 +152,7 @@ def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], l
     They are the reversed flow of the other frame's cells that arrive, and a Lucas-Kanade step.
     """
     difference = own - warped
-    slope = own[:, features.COLOURS :]
-    products = torch.cat([slope * slope, slope[:, :1] * slope[:, 1:], slope * difference[:, :1]], 1)
+    products = grid.slope_products(own[:, features.COLOURS :], difference[:, :1])
     step = grid.lucas_kanade(grid.box(products), 1e-5)[0].clamp_(-1.5, 1.5)
     confidence = grid.l1_norm(difference).mul_(-CONFIDENCE_DECAY).exp_()
     loads = torch.cat([torch.ones_like(confidence), confidence, flow * confidence], 1)

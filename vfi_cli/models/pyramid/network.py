@@ -9,6 +9,7 @@ from vfi_cli.models.base import Features, Neighbour, Network, Prediction, Shared
 from vfi_cli.models.ops import luma
 from vfi_cli.models.pyramid import features, grid
 from vfi_cli.models.pyramid.acceleration import acceleration_from_blur, acceleration_from_neighbours
+from vfi_cli.models.pyramid.bending import keep_whole
 from vfi_cli.models.pyramid.evidence import RefinerInputs
 from vfi_cli.models.pyramid.levels import Level
 from vfi_cli.models.pyramid.matcher import FeatureEncoder, Matcher
@@ -88,8 +89,8 @@ class Pyramid(Network):
     def refine_with_neighbours(
         self, shared: Shared, before: Neighbour | None, after: Neighbour | None
     ) -> Shared:
-        acceleration = acceleration_from_neighbours(SplatInputs.within(shared), before, after)
-        return {"acceleration": acceleration}
+        inputs, guided = SplatInputs.within(shared), isinstance(self, LearnedPyramid)
+        return {"acceleration": acceleration_from_neighbours(inputs, before, after, guided)}
 
     def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
         return self._refine(shared, splat_to_time(SplatInputs.within(shared), t), t, False)[-1]
@@ -137,9 +138,9 @@ class LearnedPyramid(Pyramid):
         self.refiner = Refiner(list(filter(None, (settings.refiner_widths, settings.best_widths))))
 
     def encode(self, frame: Tensor) -> Features:
-        """Luma, chroma, and then descriptors, keys and context for each level from the finest."""
+        """Luma, half-size YUV, and descriptors, keys and context for each level from the finest."""
         levels = features.yuv_pyramid(frame)
-        encoded = [luma(frame), levels[0][:, 1:]]
+        encoded = [luma(frame), levels[0]]
         for index, yuv in enumerate(levels):
             encoder = self.coarse_encoder if index else self.finest_encoder
             encoded += [features.describe(yuv), *encoder(yuv)]
@@ -147,7 +148,7 @@ class LearnedPyramid(Pyramid):
 
     def _estimate_flow(self, pairs: Features, training: bool) -> tuple[Shared, list[Level]]:
         power = self.TRAINING_INVERSE_TEMPERATURE if training else self.INVERSE_TEMPERATURE
-        lumas, chromas, *encoded = pairs
+        lumas, yuv, *encoded = pairs
         levels: list[Level] = []
         for index in reversed(range(len(encoded) // 3)):
             matcher = self.coarse if index else self.finest
@@ -155,7 +156,8 @@ class LearnedPyramid(Pyramid):
             # A second pass doubles a level's reach. It costs little but on the largest of them.
             for _ in range(2 if index >= (1 if self.quality == "best" else 2) else 1):
                 levels.append(matcher(pair, levels[-1] if levels else None, power))
-        return RefinerInputs.of(lumas, chromas)._asdict() | {"unwarped": unwarped(lumas)}, levels
+        pictures = RefinerInputs.of(lumas, yuv[:, 1:])._asdict()
+        return pictures | {"unwarped": unwarped(lumas), "yuv": yuv}, levels
 
     def _refine(
         self, pictures: Shared, splatted: SplattedFlow, t: Tensor, training: bool
@@ -164,7 +166,10 @@ class LearnedPyramid(Pyramid):
         if training and (learning := [i for i, x in enumerate(self.refiner.stages) if _learns(x)]):
             stages = range(learning[0], learning[-1] + 1)
         inputs = RefinerInputs.within(pictures)
-        return self.refiner(inputs, pictures["unwarped"], splatted, t, stages)
+        made = self.refiner(inputs, pictures["unwarped"], splatted, t, stages)
+        if training or self.quality == "fast":  # whose picture is too small for such wide blurs
+            return made
+        return [keep_whole(made[0], pictures["yuv"], splatted.fb_error, t)]
 
 
 class PatchMatchPyramid(Pyramid):

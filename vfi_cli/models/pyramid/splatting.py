@@ -45,6 +45,11 @@ class SplattedFlow(NamedTuple):
     mask_logit: Tensor  # C = 1: for the first frame against the second
     hidden: Tensor  # for each frame: fb_error, hidden state, flow disagreement, out of frame
 
+    @property
+    def fb_error(self) -> Tensor:
+        """The lesser of the two frames', where the flow ends: (N, 1, h, w) in [0, 1)."""
+        return torch.minimum(*self.hidden[:, :: SPLATTED_CHANNELS // 2].split(1, 1)).add_(1) / 2
+
 
 def splat_inputs(flow: Tensor, hidden: Tensor) -> SplatInputs:
     """From each frame's flow to the other, (2N, 2, h, w), and 6 or more hidden channels.

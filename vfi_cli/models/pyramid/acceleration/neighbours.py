@@ -10,13 +10,18 @@ from vfi_cli.models.pyramid.splatting import SplatInputs
 STRONGEST = 1.5  # times the flow. From 2, a thing would overshoot and come back.
 SHRINKAGE = 0.2  # how much the two ends' variance takes from their mean
 LEAST_TRUST = 0.003
-SMOOTHING = 0.1  # with more, a thing's rim takes after the background
+SMOOTHING = 0.1  # unguided. With more, a thing's rim takes after the background.
+FLOW_NOISE = 0.1  # the variance below which a neighbourhood moves as one
 
 
 def acceleration_from_neighbours(
-    inputs: SplatInputs, before: Neighbour | None, after: Neighbour | None
+    inputs: SplatInputs, before: Neighbour | None, after: Neighbour | None, guided: bool
 ) -> Tensor:
-    """(2N, 2, h, w). Where neither end is trusted, `inputs.acceleration` is kept."""
+    """(2N, 2, h, w). Where neither end is trusted, `inputs.acceleration` is kept.
+
+    If `guided`, each cell takes after those around it that move like it. Otherwise it keeps its
+    own, whose noise makes outlines ripple.
+    """
     first, second = grid.sides(inputs.flow)
     known = grid.paired(_estimate(inputs, before, 0), _estimate(inputs, after, 1))
     known[:, 2:] *= _trust(inputs.fb_error)
@@ -30,10 +35,31 @@ def acceleration_from_neighbours(
     variance = grid.length(own - other).square() * (trust * other_trust / total.square())
     size = grid.length(mean).square() + 1e-8
     votes = torch.cat([mean * (total * size / (size + SHRINKAGE * variance)), total], 1)
-    votes.add_(grid.wide_blur(votes, 1), alpha=SMOOTHING)
+    if guided:
+        votes = _guided_filter(votes, inputs.flow)
+    else:
+        votes.add_(grid.wide_blur(votes, 1), alpha=SMOOTHING)
     found = votes[:, :2].add_(inputs.acceleration, alpha=LEAST_TRUST) / (votes[:, 2:] + LEAST_TRUST)
     room = STRONGEST * grid.length(inputs.flow) / (grid.length(found) + 1e-4)
     return found * room.clamp_(max=1)
+
+
+def _guided_filter(votes: Tensor, flow: Tensor) -> Tensor:
+    """Weighted accelerations and their weight, each as a local linear function of the flow.
+
+    a = mean(a) + cov(a, flow) (flow - mean(flow)) / (var(flow) + FLOW_NOISE), after He et al., 2010
+    """
+    squares = grid.length(flow).square() * votes[:, 2:]
+    moments = torch.cat([votes, (votes[:, :, None] * flow[:, None]).flatten(1, 2), squares], 1)
+    moments = grid.wide_blur(moments, 2)
+    weight = moments[:, 2:3]
+    mean, _, products, mean_flow, squares = (moments / weight).split([2, 1, 4, 2, 1], 1)
+    covariance = products.unflatten(1, (2, 2)) - mean[:, :, None] * mean_flow[:, None]
+    variance = (squares - grid.length(mean_flow).square()).relu_()
+    deviation = (flow - mean_flow) / (variance + FLOW_NOISE)
+    return torch.cat(
+        [(mean + grid.fast_sum(covariance * deviation[:, None], 2)) * weight, weight], 1
+    )
 
 
 def _estimate(inputs: SplatInputs, neighbour: Neighbour | None, end: int) -> Tensor:

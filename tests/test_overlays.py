@@ -79,7 +79,6 @@ def test_a_see_through_watermark_holds_together(score):
     assert made > faded + 5
 
 
-@pytest.mark.xfail(strict=True, reason="thin letters are doubled")
 def test_credits_scroll_over_a_pan(score):
     def scene(t):
         frame = cv2.convertScaleAbs(pan(WORLD, SIZE, (10, 0), t), alpha=0.7)

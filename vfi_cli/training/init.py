@@ -75,13 +75,13 @@ def start_from(trained: Network, network: Network) -> None:
 
 def freeze_all_but(network: Network, names: Sequence[str]) -> None:
     """With no names, nothing is frozen."""
-    modules = dict(network.named_modules())
     network.requires_grad_(not names)
     for name in names:
-        if name not in modules or next(modules[name].parameters(), None) is None:
+        try:
+            network.get_submodule(name).requires_grad_(True)
+        except AttributeError:
             choices = ", ".join(name for name, _ in network.named_children())
-            raise VfiError(f"The recipe's optimiser.only has {name!r}. Choose from {choices}.")
-        modules[name].requires_grad_(True)
+            raise VfiError(f"The recipe's optimiser.only has {name!r}. Use {choices}.") from None
 
 
 @torch.no_grad()

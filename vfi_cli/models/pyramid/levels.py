@@ -9,11 +9,27 @@ from torch import Tensor
 from torch.nn import functional
 
 from vfi_cli.models.ops import constant, log_
-from vfi_cli.models.pyramid import grid
+from vfi_cli.models.pyramid import features, grid
 
 Offsets = tuple[tuple[int, int], ...]  # (dx, dy)
 NEIGHBOURS = ((2, 0), (-2, 0), (0, 2), (0, -2), (3, 3), (3, -3), (-3, 3), (-3, -3))  # in cells
 FAR_NEIGHBOURS = ((7, 0), (-7, 0), (0, 7), (0, -7))
+
+
+class Compared(NamedTuple):
+    """Values to match: each frame's at its own cells, and the other frame's to sample from."""
+
+    own: Tensor
+    other: Tensor
+
+    @classmethod
+    def of_corners(cls, values: Tensor) -> "Compared":
+        return cls(features.own(values).contiguous(), grid.swapped(values))
+
+    def mismatch(self, candidates: Tensor) -> Tensor:
+        """|own(x) - other(x + candidate)|, from (2N, 2, K, h, w) to (2N, K, h, w)."""
+        errors = grid.sample(self.other, candidates).sub_(self.own[:, :, None])
+        return grid.l1_norm(errors, overwrite=True)[:, 0]
 
 
 class Search(NamedTuple):

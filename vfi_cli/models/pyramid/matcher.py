@@ -19,6 +19,7 @@ from vfi_cli.models.pyramid.grid import measuring, softsign
 from vfi_cli.models.pyramid.levels import (
     FAR_NEIGHBOURS,
     NEIGHBOURS,
+    Compared,
     Level,
     Search,
     inherit_flow,
@@ -58,17 +59,6 @@ class FeatureEncoder(nn.Module):
         colours = functional.pad(yuv, (0, 0, 0, 0, 0, self.keys - features.COLOURS))
         keys = colours.add(pixel_shuffle(keys, 2), alpha=0.25)
         return [features.at_corners(keys), context]
-
-
-class Compared(NamedTuple):
-    """Values to match: each frame's at its own cells, and the other frame's to sample from."""
-
-    own: Tensor
-    other: Tensor
-
-    @classmethod
-    def of_corners(cls, values: Tensor) -> "Compared":
-        return cls(features.own(values).contiguous(), grid.swapped(values))
 
 
 class LevelPair(NamedTuple):
@@ -198,7 +188,6 @@ def _search_unexplained(own: Tensor, warped: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _costs(keys: Compared, candidates: Tensor) -> list[Tensor]:
-    """|keys(x) - other keys(x + candidate)|, of each cell and of its area: (2N, K, h, w) each."""
-    errors = grid.sample(keys.other, candidates).sub_(keys.own[:, :, None])
-    cost = grid.l1_norm(errors, overwrite=True)[:, 0]
+    """The mismatch of each cell and of its area: (2N, K, h, w) each."""
+    cost = keys.mismatch(candidates)
     return [log_cost(cost), log_cost(grid.box(cost))]

@@ -16,6 +16,7 @@ from vfi_cli.models.pyramid.matcher import FeatureEncoder, Matcher
 from vfi_cli.models.pyramid.patchmatch import candidates
 from vfi_cli.models.pyramid.patchmatch.refiner import FlowRefiner
 from vfi_cli.models.pyramid.patchmatch.selector import FlowSelector
+from vfi_cli.models.pyramid.phase_correlation import with_shared_motions
 from vfi_cli.models.pyramid.refiner import Refiner, unwarped
 from vfi_cli.models.pyramid.splatting import SplatInputs, SplattedFlow, splat_inputs, splat_to_time
 
@@ -156,6 +157,9 @@ class LearnedPyramid(Pyramid):
             # A second pass doubles a level's reach. It costs little but on the largest of them.
             for _ in range(2 if index >= (1 if self.quality == "best" else 2) else 1):
                 levels.append(matcher(pair, levels[-1] if levels else None, power))
+        if not (training or self.quality == "fast"):
+            flow = with_shared_motions(levels[-1].flow, yuv[:, :1], pair.keys)
+            levels[-1] = levels[-1]._replace(flow=flow)
         pictures = RefinerInputs.of(lumas, yuv[:, 1:])._asdict()
         return pictures | {"unwarped": unwarped(lumas), "yuv": yuv}, levels
 
@@ -185,6 +189,11 @@ class PatchMatchPyramid(Pyramid):
             settings.finest_width, settings.finest_dilations, candidates.FINEST
         )
         self.polisher = FlowRefiner(settings.polish_width, settings.polish_dilations)
+
+    @property
+    def refiner(self) -> nn.Module:
+        """The name that recipes know it by, in either generation."""
+        return self.polisher
 
     def encode(self, frame: Tensor) -> Features:
         levels = features.yuv_pyramid(frame)

@@ -171,11 +171,11 @@ def test_adobe240s_test_videos_are_not_trained_on(tmp_path):
 
 
 def test_a_runs_own_pictures_and_its_validation_set_are_not_training_data(tmp_path):
-    for name in ("A.JPG", "run/curves.png", "val/x/1.png", ".hidden/b.png"):
+    for name in ("A.JPG", "run/curves.png", "val/x/1.png", "val.mp4", ".hidden/b.png"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(texture(0)).save(tmp_path / name)
-    job = tiny_job(tmp_path, data=[tmp_path], validation=[tmp_path / "val"])
-    assert job.sources.stills == [tmp_path / "A.JPG"]
+        Image.fromarray(texture(0)).save(tmp_path / name, "png")
+    job = tiny_job(tmp_path, data=[tmp_path], validation=[tmp_path / "val", tmp_path / "val.mp4"])
+    assert job.sources.stills == [tmp_path / "A.JPG"] and not job.sources.videos
 
 
 def test_validation_takes_videos_and_triplet_folders(tmp_path):

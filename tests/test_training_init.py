@@ -120,3 +120,20 @@ def test_a_run_of_a_named_recipe_from_0_1_0_resumes(tmp_path, clip):
     shutil.copy(STORED / "named-recipe" / "checkpoint.pt", tmp_path)
     options = ("--init", STORED / "pyramid" / "weights.safetensors", "--val", clip)
     assert "Resuming from step 1." in train(*options, "--out", tmp_path, "--steps", 2)
+
+
+@no_curves
+@pytest.mark.parametrize("refiner_widths", [[16, 16], []])
+def test_only_the_named_modules_learn(tmp_path, refiner_widths):
+    network = {"refiner_widths": refiner_widths, "best_widths": []}
+    job = tiny_job(tmp_path, "pyramid", {"network": network, "optimiser": {"only": ["refiner"]}})
+    before = job.network().half().state_dict()
+    run(job)
+    after = load_weights(None, job.weights_path).network.half().state_dict()
+    changed = {name.split(".")[0] for name in before if not before[name].equal(after[name])}
+    assert changed == {"refiner" if refiner_widths else "polisher"}
+
+
+def test_an_unknown_module_to_train_is_named(tmp_path):
+    with pytest.raises(VfiError, match=r"optimiser\.only has 'head'.*refiner"):
+        tiny_job(tmp_path, "pyramid", {"optimiser": {"only": ["head"]}}).network()

@@ -1,5 +1,6 @@
 """Recipes, and the errors that they can hold."""
 
+import tomllib
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from vfi_cli.training.data.batches import fit_batch
 from vfi_cli.training.distributed import DistributedContext
 from vfi_cli.training.job import Job
 from vfi_cli.training.losses.terms import check_losses
-from vfi_cli.training.recipe import RECIPES, ScheduleTable, load_recipe
+from vfi_cli.training.recipe import RECIPES, VERSION, ScheduleTable, load_recipe
 from vfi_cli.training.trainer import lr_scale
 
 
@@ -20,8 +21,9 @@ from vfi_cli.training.trainer import lr_scale
 )
 def test_every_named_recipe_loads(path):
     model, *earlier = path.relative_to(RECIPES).parts[:-1]
-    recipe = load_recipe(model, path.stem, version=1 if earlier else 2)
-    assert recipe.version == (1 if earlier else 2)
+    version = int(earlier[0].removeprefix("version-")) if earlier else VERSION
+    recipe = load_recipe(model, path.stem, version=version)
+    assert recipe.version == tomllib.loads(path.read_text())["version"] <= version
     check_losses(model, recipe)
 
 
@@ -87,9 +89,9 @@ def test_a_papers_batch_and_a_users_own_are_kept(tmp_path):
         ("[batch]\ncrop = 50", "batch.crop"),
         ("[optimiser]\nrate = nan", "optimiser.rate"),
         ("[losses]\nl1 = -1", "losses.l1"),
-        ("version = 3", "version"),
+        ("version = 4", "version"),
         ('base = "none"', "base 'none'"),
-        ('base = "ablation"', "Add version = 2"),
+        ('base = "ablation"', "Add version = 3"),
         ("[batch", "Cannot read recipe"),
     ],
 )

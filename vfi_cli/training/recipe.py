@@ -20,7 +20,7 @@ from vfi_cli.models import network_class
 from vfi_cli.training.scene_settings import SceneSettings
 
 # Named recipes change from one version to the next, and a file keeps the bases of its own.
-VERSION = 2
+VERSION = 3
 RECIPES = Path(__file__).with_name("recipes")
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -102,7 +102,7 @@ class ReportTable(Table):
 
 
 class Recipe(Table, Generic[NetworkSettings]):
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     network: NetworkSettings
     losses: dict[str, NonNegativeFloat]
     scenes: SceneSettings = SceneSettings()
@@ -124,8 +124,9 @@ class Recipe(Table, Generic[NetworkSettings]):
 
 
 def named_recipes(model: str, version: int = VERSION) -> dict[str, Path]:
-    folder = RECIPES / model if version == VERSION else RECIPES / model / f"version-{version}"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    """Version 1's folder has all of its recipes, and a later one's only those changed since."""
+    folders = [RECIPES / model] * (version > 1) + [RECIPES / model / f"version-{version}"]
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
 
 
 def load_recipe(

@@ -21,6 +21,7 @@ GHOSTING = (0.018, 0.053)  # of a cell, for it to be torn
 TORN_NEARBY = (0.42, 0.47)  # a thin line of torn cells is only an outline
 MARGIN = (0.07, 0.19)  # so low that the seam lies well outside the tear
 TORN_OVERALL = (0.3, 0.45)  # unrelated pictures are left to fade
+FLASH = (0.025, 0.05)  # a mean change of YUV, with which one frame alone would be a blotch
 STRAIN = (0.15, 0.3)  # pixels of flow for each pixel, for a wider blur to take over
 
 
@@ -58,14 +59,15 @@ def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Pr
 def _torn_places(warped: Tensor, mask: Tensor, fb_error: Tensor, t: Tensor) -> Tensor:
     """From 0 to 1 for each block, with a wide margin."""
     # ghosting = |first - second| fb_error² mask (1 - mask) / (t (1 - t)): both frames are shown,
-    # they differ, and neither's flow leads back. A change of light over all does not count.
+    # they differ, and neither's flow leads back.
     difference = torch.sub(*grid.sides(warped))
-    difference = grid.pool(grid.l1_norm(difference - difference.mean((2, 3), keepdim=True), True))
+    light = grid.l1_norm(difference.mean((2, 3), keepdim=True))
+    difference = grid.pool(grid.l1_norm(difference, overwrite=True))
     both_shown = (mask * (1 - mask) / (t * (1 - t))).clamp_(max=1)
     torn = grid.pool(_ramp(difference * fb_error.square() * both_shown, GHOSTING))
     tears = _ramp(grid.wide_blur(torn, 0), TORN_NEARBY)
-    is_local = 1 - _ramp(torn.mean((2, 3), keepdim=True), TORN_OVERALL)
-    return _ramp(grid.wide_blur(tears, 1), MARGIN) * is_local
+    overall = _ramp(torn.mean((2, 3), keepdim=True), TORN_OVERALL).maximum(_ramp(light, FLASH))
+    return _ramp(grid.wide_blur(tears, 1), MARGIN) * (1 - overall)
 
 
 def _smoothed(flow: Tensor) -> Tensor:

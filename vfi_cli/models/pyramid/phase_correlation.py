@@ -28,7 +28,7 @@ def with_shared_motions(flow: Tensor, luma: Tensor, keys: Compared) -> Tensor:
         own = keys.mismatch(flow[:, :, None])
         around = grid.box(own)
         # Only detail that the flow leaves unexplained takes part.
-        motions, is_clear = _peaks(
+        motions, is_clear = correlation_peaks(
             (luma - grid.box(luma)) * grid.upsample2x(around, luma.shape[2:])
         )
         if is_clear.is_cpu and not is_clear.any():
@@ -42,7 +42,7 @@ def with_shared_motions(flow: Tensor, luma: Tensor, keys: Compared) -> Tensor:
         return torch.where(least < limit, motions.take_along_dim(index[:, None], 2)[:, :, 0], flow)
 
 
-def _peaks(pictures: Tensor) -> tuple[Tensor, Tensor]:
+def correlation_peaks(pictures: Tensor) -> tuple[Tensor, Tensor]:
     """The shifts from each first picture to its second, (N, 2, PEAKS), and which are clear."""
     # surface = F^-1 (cross / sqrt |cross|). Full whitening would let noise count like detail.
     first, second = grid.sides(torch.fft.rfft2(pictures))

@@ -26,13 +26,13 @@ class Sources:
 
 
 def find_sources(paths: Sequence[Path], skip: Sequence[Path] = ()) -> Sources:
-    """Everything to train on under `paths`, in a fixed order, but for the folders in `skip`."""
+    """Everything to train on under `paths`, in a fixed order, but for what is in `skip`."""
     sources = Sources()
     for path in paths:
         if not path.exists():
             raise VfiError(f"There is no file or folder {path}.")
         before = sources.counts()
-        _add(sources, path, {folder.resolve() for folder in skip})
+        _add(sources, path, {each.resolve() for each in skip})
         if sources.counts() == before:
             raise VfiError(f"{path} holds no videos, stills or Vimeo-90K training triplets.")
     return sources
@@ -62,7 +62,7 @@ def _add_folder(sources: Sources, top: Path, skip: set[Path]) -> None:
         )
         known = len(sources.videos)
         for file in sorted(files):
-            if not file.startswith("."):
+            if not file.startswith(".") and (folder / file).resolve() not in skip:
                 _add_file(sources, folder / file)
         if _is_adobe240(folder):  # leave out what `vfi bench` tests on
             sources.videos[known:], _ = adobe240_split(sources.videos[known:])

@@ -113,7 +113,7 @@ def check_parity(cuda, model, size, bits):
             assert waits() >= 1, "waits are not being counted"
         # To encode, match, join neighbours, predict and render.
         assert replay.call_count == (5 if model == "pyramid" else 3)
-    assert interpolator.device_name.startswith("cuda:0 (") and not interpolator.notes
+        assert interpolator.device_name.startswith("cuda:0 (") and not interpolator.notes
     assert interpolator.dtype != torch.float32 or model == "ma-vfi"
     assert worst_psnr(made[::2], on_cpu(model).fill(work[::2])) > PARITY_DB
 

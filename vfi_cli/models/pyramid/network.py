@@ -65,7 +65,6 @@ class Pyramid(Network):
     # a power. It is lower in training, where an unlikely flow must have some weight to learn by.
     INVERSE_TEMPERATURE: float
     TRAINING_INVERSE_TEMPERATURE: float
-    finest: nn.Module
 
     def __new__(cls, settings: PyramidSettings | None = None) -> "Pyramid":
         if settings is None:  # a copy
@@ -102,7 +101,7 @@ class Pyramid(Network):
         A frozen matcher selects as it does in a conversion.
         """
         pairs = self.encode(grid.paired(first, second))
-        pictures, levels = self._estimate_flow(pairs, _learns(self.finest))
+        pictures, levels = self._estimate_flow(pairs, _learns(self.get_submodule("finest")))
         splatted = splat_to_time(splat_inputs(levels[-1].flow, levels[-1].hidden), t)
         *drafts, made = self._refine(pictures, splatted, t, True)
         made.drafts = drafts

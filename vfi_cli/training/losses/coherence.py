@@ -16,12 +16,13 @@ PATCH_PIXELS = 16
 FAINT = 0.008  # a difference in gradient that hardly shows
 
 
-def incoherence(frame: Tensor, flows: Tensor, batch: Batch) -> Tensor:
+def incoherence(frame: Tensor, flows: Tensor | None, batch: Batch) -> Tensor:
     """The mean over patches of the least RMS difference in luma's gradient from those three."""
+    assert flows is not None
     made = ops.luma(frame)
     with grid.measuring(frame):
         # A patch is shifted by the flow at its edges, since in a flat place any flow will do.
-        edges = ops.resize(sum(x.square() for x in grid.gradients(made)) + 1e-6, flows.shape[-2:])
+        edges = ops.resize(torch.hypot(*grid.gradients(made)).square() + 1e-6, flows.shape[-2:])
         votes = ops.resize(
             torch.cat([flows * edges, edges], 1), [n // PATCH_PIXELS for n in made.shape[-2:]]
         )
@@ -30,8 +31,8 @@ def incoherence(frame: Tensor, flows: Tensor, batch: Batch) -> Tensor:
         shifted = [ops.warp(ops.luma(source), shift) for source, shift in sources]
         models = torch.cat([ops.luma(batch.middle), *shifted], 1)
     patches = (made - models).unflatten(3, (-1, PATCH_PIXELS)).unflatten(2, (-1, PATCH_PIXELS))
-    squares = sum(patches.diff(dim=axis).square().mean((3, 5)) for axis in (3, 5))
-    return (squares.amin(1) + FAINT**2).sqrt().mean() - FAINT
+    down, across = (patches.diff(dim=axis).square().mean((3, 5)) for axis in (3, 5))
+    return ((down + across).amin(1) + FAINT**2).sqrt().mean() - FAINT
 
 
 def detail_error(frame: Tensor, truth: Tensor) -> Tensor:

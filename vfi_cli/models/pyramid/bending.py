@@ -18,8 +18,8 @@ ALIGNING_STEPS = 2
 LEAST_DAMPING = 5e-4
 # Each pair is where a ramp leaves 0 and where it reaches 1.
 GHOSTING = (0.018, 0.053)  # of a cell, for it to be torn
-TORN_NEARBY = (0.42, 0.47)  # a thin line of torn cells is only an outline
-MARGIN = (0.07, 0.19)  # so low that the seam lies well outside the tear
+TORN_NEARBY = (0.32, 0.37)  # a thin line of torn cells is only an outline
+MARGIN = (0.06, 0.16)  # so low that the seam lies well outside the tear
 TORN_OVERALL = (0.4, 0.44)  # unrelated pictures are left to fade
 FLASH = (0.04, 0.05)  # a mean change of YUV, with which one frame alone would be a blotch
 STRAIN = (0.15, 0.3)  # pixels of flow for each pixel, for a wider blur to take over

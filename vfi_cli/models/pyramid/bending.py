@@ -11,27 +11,32 @@ from torch import Tensor
 
 from vfi_cli.models import ops
 from vfi_cli.models.base import Prediction
+from vfi_cli.models.compose import static_similarity
 from vfi_cli.models.pyramid import grid
 
 BLOCK_PIXELS = 8  # a side of the blocks on which the smooth flow lies
 ALIGNING_STEPS = 2
 LEAST_DAMPING = 5e-4
+# In a picture with a shorter side than this, the margin spoils more, so a tear must be thicker.
+SMALL_PIXELS, SMALL_HANDICAP = 480, 0.6
 # Each pair is where a ramp leaves 0 and where it reaches 1.
 GHOSTING = (0.018, 0.053)  # of a cell, for it to be torn
 TORN_NEARBY = (0.32, 0.37)  # a thin line of torn cells is only an outline
 MARGIN = (0.06, 0.16)  # so low that the seam lies well outside the tear
 TORN_OVERALL = (0.4, 0.44)  # unrelated pictures are left to fade
 FLASH = (0.04, 0.05)  # a mean change of YUV, with which one frame alone would be a blotch
+SURELY_STATIC = (0.9, 1)  # pixels that agree by chance would speckle a bent thing
 STRAIN = (0.15, 0.3)  # pixels of flow for each pixel, for a wider blur to take over
 
 
 def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Prediction:
     """`yuv` is both frames at half size, and `fb_error` is `SplattedFlow`'s."""
-    assert made.flows is not None and made.residual is not None and made.soft_opacity is not None
+    assert made.flows is not None and made.residual is not None
+    assert made.soft_opacity is not None and made.static_mask is not None
     with grid.measuring(t):
         to_ends = made.flows.unflatten(1, (2, 2)).flatten(0, 1)
-        warped, mask = grid.sample(yuv, to_ends), grid.pool(made.mask)
-        share = _torn_places(warped, mask, fb_error, t)
+        warped = grid.sample(yuv, to_ends)
+        share = _torn_places(made, yuv, warped, fb_error, t)
         if share.is_cpu and not share.any():
             return made
 
@@ -51,21 +56,28 @@ def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Pr
             .lerp(flow[:, None], bent[:, :, None])
             .flatten(1, 2),
             mask=made.mask.lerp(is_first, share),
+            static_mask=made.static_mask.lerp(_ramp(made.static_mask, SURELY_STATIC), share),
             soft_opacity=made.soft_opacity * (1 - share),
             residual=made.residual * ops.resize(1 - share, made.residual.shape[-2:]),
         )
 
 
-def _torn_places(warped: Tensor, mask: Tensor, fb_error: Tensor, t: Tensor) -> Tensor:
+def _torn_places(
+    made: Prediction, yuv: Tensor, warped: Tensor, fb_error: Tensor, t: Tensor
+) -> Tensor:
     """From 0 to 1 for each block, with a wide margin."""
+    assert made.static_mask is not None
+    held = made.static_mask * static_similarity(torch.sub(*grid.sides(yuv[:, :1])))
     # ghosting = |first - second| fb_error² mask (1 - mask) / (t (1 - t)): both frames are shown,
-    # they differ, and neither's flow leads back.
+    # they differ, and neither's flow leads back. An overlay that is held in place does not count.
     difference = torch.sub(*grid.sides(warped))
     light = grid.l1_norm(difference.mean((2, 3), keepdim=True))
-    difference = grid.pool(grid.l1_norm(difference, overwrite=True))
+    difference = grid.pool(grid.l1_norm(difference, overwrite=True) * (1 - held))
+    mask = grid.pool(made.mask)
     both_shown = (mask * (1 - mask) / (t * (1 - t))).clamp_(max=1)
     torn = grid.pool(_ramp(difference * fb_error.square() * both_shown, GHOSTING))
-    tears = _ramp(grid.wide_blur(torn, 0), TORN_NEARBY)
+    smallness = max(0, 1 - min(torn.shape[-2:]) * BLOCK_PIXELS / SMALL_PIXELS)
+    tears = _ramp(grid.wide_blur(torn, 0) - SMALL_HANDICAP * smallness, TORN_NEARBY)
     overall = _ramp(torn.mean((2, 3), keepdim=True), TORN_OVERALL).maximum(_ramp(light, FLASH))
     return _ramp(grid.wide_blur(tears, 1), MARGIN) * (1 - overall)
 

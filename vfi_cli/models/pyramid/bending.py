@@ -25,14 +25,12 @@ TORN_NEARBY = (0.32, 0.37)  # a thin line of torn cells is only an outline
 MARGIN = (0.06, 0.16)  # so low that the seam lies well outside the tear
 TORN_OVERALL = (0.4, 0.44)  # unrelated pictures are left to fade
 FLASH = (0.04, 0.05)  # a mean change of YUV, with which one frame alone would be a blotch
-SURELY_STATIC = (0.9, 1)  # pixels that agree by chance would speckle a bent thing
 STRAIN = (0.15, 0.3)  # pixels of flow for each pixel, for a wider blur to take over
 
 
 def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Prediction:
     """`yuv` is both frames at half size, and `fb_error` is `SplattedFlow`'s."""
-    assert made.flows is not None and made.residual is not None
-    assert made.soft_opacity is not None and made.static_mask is not None
+    assert made.flows is not None and made.residual is not None and made.soft_opacity is not None
     with grid.measuring(t):
         to_ends = made.flows.unflatten(1, (2, 2)).flatten(0, 1)
         warped = grid.sample(yuv, to_ends)
@@ -56,7 +54,6 @@ def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Pr
             .lerp(flow[:, None], bent[:, :, None])
             .flatten(1, 2),
             mask=made.mask.lerp(is_first, share),
-            static_mask=made.static_mask.lerp(_ramp(made.static_mask, SURELY_STATIC), share),
             soft_opacity=made.soft_opacity * (1 - share),
             residual=made.residual * ops.resize(1 - share, made.residual.shape[-2:]),
         )

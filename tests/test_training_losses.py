@@ -62,18 +62,6 @@ def test_speckle_and_softness_see_a_rough_mask_and_the_soft_layer():
     assert (term("softness", batch), term("softness", batch, soft_opacity=checks(32))) == (0, 0.5)
 
 
-def test_coherence_minds_a_double_image_and_not_a_whole_one_out_of_place():
-    batch = pan()
-    at_rest, doubled = 0 * batch.flows[..., ::2, ::2], batch.first.lerp(batch.second, 0.5)
-    assert term("coherence", batch, batch.first, flows=at_rest) == pytest.approx(0, abs=1e-6)
-    assert term("coherence", batch, doubled, flows=at_rest) > 0.005
-
-
-def test_detail_minds_a_flat_patch_far_more_than_a_shifted_one():
-    batch = pan(2)
-    assert term("detail", batch, 0 * batch.middle) > 5 * term("detail", batch, batch.first) > 0
-
-
 def test_rim_minds_a_small_thing_more_than_the_same_error_elsewhere():
     flows = torch.zeros(1, 4, 64, 64)
     flows[:, 2, :8, :8] = 16
@@ -124,8 +112,7 @@ def test_a_seeded_step_has_the_loss_that_it_had(tmp_path):
     trainer = Trainer(job.model, job.network(), job.recipe, DistributedContext(CPU))
     terms = trainer.step(Scenes([], SceneSettings(), CPU).batch(2, 64, 0), 0, 1)
     assert terms.keys() > set(PYRAMID_TERMS)
-    older = terms["loss"] - terms["coherence"] - terms["detail"]
-    assert older.item() == pytest.approx(15.138, rel=0.002)
+    assert terms["loss"].item() == pytest.approx(15.138, rel=0.002)
 
 
 def test_pyramid_learns_motion_and_frames_that_it_has_not_seen(tmp_path):

@@ -16,14 +16,13 @@ from vfi_cli.models.pyramid.cost_volume import INVERSE_TEMPERATURE, OFFSETS
 from vfi_cli.models.pyramid.levels import Level
 from vfi_cli.models.pyramid.network import PyramidPrediction
 from vfi_cli.training.data.batch import Batch
-from vfi_cli.training.losses.coherence import detail_error, incoherence
 
 NEGLIGIBLE_MSE = 2e-5  # 47 dB
 NEGLIGIBLE_ERROR = 0.015  # of the frame: below it, every sample of flow counts alike
 DISTINCT_PIXELS = 7  # flow that differs from its surroundings by this counts twice
 FLOW_TERMS = ("flow", "choice", "volume", "jitter")
 PYRAMID_TERMS = (
-    *("coarse", "log_rmse", "texture", "mass", "speckle", "softness", "coherence", "detail"),
+    *("coarse", "log_rmse", "texture", "mass", "speckle", "softness"),
     *("rim", "still", *FLOW_TERMS),
 )
 
@@ -141,8 +140,6 @@ def stage_terms(stage: Prediction, frame: Tensor, batch: Batch) -> dict[str, Cal
         "texture": lambda: texture_error(frame, batch.middle),
         # Low-pass L1. Pixel by pixel a lost limb costs less than a misplaced one, but not so here.
         "mass": lambda: grid.box(functional.avg_pool2d(error, 8)).abs().mean(),
-        "coherence": lambda: incoherence(frame, stage.flows, batch),
-        "detail": lambda: detail_error(frame, batch.middle),
         # The mask's total variation.
         "speckle": lambda: mask.diff(dim=2).abs().mean() + mask.diff(dim=3).abs().mean(),
         # The soft layer blurs, so it must earn its place.

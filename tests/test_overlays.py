@@ -52,7 +52,7 @@ def test_black_bars_stay_out_of_the_picture(score):
         assert made > 33
 
 
-@pytest.mark.xfail(strict=True, reason="about one flake in five fades or doubles")
+@pytest.mark.xfail(strict=True, reason="some flakes fade or double")
 def test_snow_falls(score):
     flakes = np.random.default_rng(0).uniform(0, SIZE[::-1], (2, 60, 2))
 

@@ -39,10 +39,15 @@ def pure_share(frame):
 def test_a_redrawn_thing_is_shown_whole_from_the_nearer_frame(between, t):
     first, second = drawing(0), drawing(1)
     (made,) = between(first, second, [t])
-    assert pure_share(made) > 0.7  # a cross-fade has a quarter
+    assert pure_share(made) > 0.7
     near, far = (first, second) if t <= 0.5 else (second, first)
     assert psnr(made[INSIDE], near[INSIDE]) > psnr(made[INSIDE], far[INSIDE])
     assert psnr(made[:, :120], first[:, :120]) > 45
+
+
+def test_a_time_that_rounds_to_one_gives_the_second_frame(between):
+    first, second = drawing(0), drawing(1)
+    assert psnr(between(first, second, [1 - 1e-9])[0], second) > 45
 
 
 def test_a_flash_leaves_no_blotches(between):

@@ -20,6 +20,7 @@ from vfi_cli.models.base import Features, Fields, Neighbour, Network, Prediction
 from vfi_cli.models.ops import luma, resize
 
 HOST_MEMORY_BYTES = 2 << 30  # the most that a network is given, where memory is the host's
+LATEST_TIME = 1 - 1e-6  # a later one could round to 1 in float32, where its logit is infinite
 FAST_PIXELS = 192 * 108  # the most that a network sees at the fast quality
 FAST_FIELDS = ("flows", "mask")  # at that size, the others add next to nothing
 
@@ -102,7 +103,8 @@ class Estimator:
     def predict(self, requests: Sequence[tuple[PairContext, float]]) -> list[Fields]:
         """A prediction for each matched pair and time, with flows in its frames' pixels."""
         frame = requests[0][0].pair.first
-        t = _cat([self._filled(len(frame.stacks[0]), time) for _, time in requests])
+        times = (min(time, LATEST_TIME) for _, time in requests)
+        t = _cat([self._filled(len(frame.stacks[0]), time) for time in times])
         pairs = [context.pair for context, _ in requests]
         first, second = ([], []) if self.spec.matches else _batched_features(pairs)
         parts = [context.refined or context.pair.matched for context, _ in requests]

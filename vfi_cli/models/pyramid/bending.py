@@ -47,12 +47,10 @@ def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Pr
         flow = _aligned(flow, mixed(yuv[:, :1], is_first), mixed(warped[:, :1], made.mask))
         share = share * (1 - grid.box(grid.outside(flow * (2 / BLOCK_PIXELS))))
         flow, share = ops.resize(torch.cat([flow, share], 1), to_ends.shape[-2:]).split([2, 1], 1)
-        bent = share * torch.cat([is_first, 1 - is_first], 1)
+        bent_share = grid.paired(share * is_first, share * (1 - is_first))
         return replace(
             made,
-            flows=made.flows.unflatten(1, (2, 2))
-            .lerp(flow[:, None], bent[:, :, None])
-            .flatten(1, 2),
+            flows=grid.side_by_side(to_ends.lerp(grid.paired(flow, flow), bent_share)),
             mask=made.mask.lerp(is_first, share),
             soft_opacity=made.soft_opacity * (1 - share),
             residual=made.residual * ops.resize(1 - share, made.residual.shape[-2:]),

@@ -28,9 +28,8 @@ def with_shared_motions(flow: Tensor, luma: Tensor, keys: Compared) -> Tensor:
         own = keys.mismatch(flow[:, :, None])
         around = grid.box(own)
         # Only detail that the flow leaves unexplained takes part.
-        motions, is_clear = correlation_peaks(
-            (luma - grid.box(luma)) * grid.upsample2x(around, luma.shape[2:])
-        )
+        detail = (luma - grid.box(luma)) * grid.upsample2x(around, luma.shape[2:])
+        motions, is_clear = correlation_peaks(detail)
         if is_clear.is_cpu and not is_clear.any():
             return flow
         motions = grid.paired(motions, -motions)[..., None, None]
@@ -60,6 +59,5 @@ def correlation_peaks(pictures: Tensor) -> tuple[Tensor, Tensor]:
     before, after = logs[:, 1:4:2].flip(1), logs[:, 5::2]
     fractions = (before - after) / (2 * (before + after) - 1e-6)
     width = surface.shape[3]
-    return torch.stack(
-        [index % width - across, index // width - down], 1
-    ) + fractions, heights > least
+    pixels = torch.stack([index % width - across, index // width - down], 1)
+    return pixels + fractions, heights > least

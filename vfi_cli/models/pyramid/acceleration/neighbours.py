@@ -57,9 +57,8 @@ def _guided_filter(votes: Tensor, flow: Tensor) -> Tensor:
     covariance = products.unflatten(1, (2, 2)) - mean[:, :, None] * mean_flow[:, None]
     variance = (squares - grid.length(mean_flow).square()).relu_()
     deviation = (flow - mean_flow) / (variance + FLOW_NOISE)
-    return torch.cat(
-        [(mean + grid.fast_sum(covariance * deviation[:, None], 2)) * weight, weight], 1
-    )
+    filtered = mean + grid.fast_sum(covariance * deviation[:, None], 2)
+    return torch.cat([filtered * weight, weight], 1)
 
 
 def _estimate(inputs: SplatInputs, neighbour: Neighbour | None, end: int) -> Tensor:

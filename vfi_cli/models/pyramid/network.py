@@ -65,6 +65,7 @@ class Pyramid(Network):
     # a power. It is lower in training, where an unlikely flow must have some weight to learn by.
     INVERSE_TEMPERATURE: float
     TRAINING_INVERSE_TEMPERATURE: float
+    GUIDES_ACCELERATION: bool  # see `acceleration_from_neighbours`
 
     def __new__(cls, settings: PyramidSettings | None = None) -> "Pyramid":
         if settings is None:  # a copy
@@ -89,7 +90,7 @@ class Pyramid(Network):
     def refine_with_neighbours(
         self, shared: Shared, before: Neighbour | None, after: Neighbour | None
     ) -> Shared:
-        inputs, guided = SplatInputs.within(shared), isinstance(self, LearnedPyramid)
+        inputs, guided = SplatInputs.within(shared), self.GUIDES_ACCELERATION
         return {"acceleration": acceleration_from_neighbours(inputs, before, after, guided)}
 
     def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
@@ -126,6 +127,7 @@ class LearnedPyramid(Pyramid):
     """Learned features, a cost volume and U-Nets."""
 
     INVERSE_TEMPERATURE, TRAINING_INVERSE_TEMPERATURE = 1.5, 1.0
+    GUIDES_ACCELERATION = True
 
     def __init__(self, settings: PyramidSettings) -> None:
         super().__init__(settings)
@@ -180,6 +182,7 @@ class PatchMatchPyramid(Pyramid):
 
     SEARCH_RADII_CELLS = (5.4, 2.3)  # a coarse level has a pass for each
     INVERSE_TEMPERATURE, TRAINING_INVERSE_TEMPERATURE = 2.0, 1.5
+    GUIDES_ACCELERATION = False
 
     def __init__(self, settings: PyramidSettings) -> None:
         super().__init__(settings)

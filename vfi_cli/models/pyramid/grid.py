@@ -33,9 +33,24 @@ def softsign(x: Tensor, knee: float | Tensor) -> Tensor:
     return x / x.abs().add_(knee)
 
 
+def ramp(x: Tensor, ends: tuple[float, float]) -> Tensor:
+    """0 up to the first end, and 1 from the second."""
+    return (x - ends[0]).div_(ends[1] - ends[0]).clamp_(0, 1)
+
+
+def minmod(a: Tensor, b: Tensor) -> Tensor:
+    """What two gradients have in common: the nearer to 0, or 0 if their signs differ."""
+    return a.clamp(b.clamp(max=0), b.clamp(min=0))
+
+
 def paired(first: Tensor, second: Tensor) -> Tensor:
     """From two (N, ...) to one (2N, ...). `sides` undoes it."""
     return torch.stack([first, second], 1).flatten(0, 1)
+
+
+def twice(x: Tensor) -> Tensor:
+    """The same for both frames."""
+    return paired(x, x)
 
 
 def sides(pairs: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vfi_cli.models.base import Shared
+from vfi_cli.models.ops import constant
 from vfi_cli.models.pyramid import grid
 from vfi_cli.models.pyramid.grid import l1_norm, softsign
 
@@ -33,6 +34,11 @@ class SplatInputs(NamedTuple):
     @classmethod
     def within(cls, shared: Shared) -> "SplatInputs":
         return cls(*(shared[name] for name in cls._fields))
+
+    @property
+    def outward_flow(self) -> Tensor:
+        """Each frame's flow to the other."""
+        return _second_reversed(self.flow)
 
 
 class SplattedFlow(NamedTuple):
@@ -66,11 +72,15 @@ def splat_inputs(flow: Tensor, hidden: Tensor) -> SplatInputs:
     z = 2 * contrast + 4 * hidden[:, IMPORTANCE, None]
     z = z - fb_error * (2 + 4 * hidden[:, FB_GAIN, None])
     importance = (LARGEST_Z * (z / LARGEST_Z).tanh()).exp()
-    flow_01, flow_10 = grid.sides(flow)
-    onward = grid.paired(flow_01, -flow_10)
+    onward = _second_reversed(flow)
     return SplatInputs(
         onward, torch.zeros_like(plain), importance, fb_error, hidden[:, :KEPT_CHANNELS]
     )
+
+
+def _second_reversed(flows: Tensor) -> Tensor:
+    signs = constant((1, -1), flows.device)[:, None, None, None]
+    return (flows.unflatten(0, (-1, 2)) * signs).flatten(0, 1)
 
 
 def flows_to_ends(flow: Tensor, offset: Tensor, t: Tensor) -> Tensor:

@@ -22,19 +22,28 @@ def acceleration_from_neighbours(
     If `guided`, each cell takes after those around it that move like it. Otherwise it keeps its
     own, whose noise makes outlines ripple.
     """
-    first, second = grid.sides(inputs.flow)
     known = grid.paired(_estimate(inputs, before, 0), _estimate(inputs, after, 1))
     known[:, 2:] *= _trust(inputs.fb_error)
     own, trust = known.split([2, 1], 1)
-    other, other_trust = grid.sample(grid.swapped(known), grid.paired(first, -second)).split(
-        [2, 1], 1
-    )
+    other, other_trust = grid.sample(grid.swapped(known), inputs.outward_flow).split([2, 1], 1)
     # The mean of a path's two ends, shrunk by |mean|² / (|mean|² + SHRINKAGE variance)
     total = trust + other_trust + 1e-6
     mean = (own * trust + other * other_trust) / total
     variance = grid.length(own - other).square() * (trust * other_trust / total.square())
     size = grid.length(mean).square() + 1e-8
     votes = torch.cat([mean * (total * size / (size + SHRINKAGE * variance)), total], 1)
+    return _settled(votes, inputs, guided)
+
+
+def acceleration_from_labels(
+    inputs: SplatInputs, acceleration: Tensor, trust: Tensor, guided: bool
+) -> Tensor:
+    """For training: each cell's own, smoothed and limited as the neighbours' estimate is."""
+    return _settled(torch.cat([acceleration * trust, trust + 1e-6], 1), inputs, guided)
+
+
+def _settled(votes: Tensor, inputs: SplatInputs, guided: bool) -> Tensor:
+    """From weighted accelerations and their weight, (2N, 3, h, w)."""
     if guided:
         votes = _guided_filter(votes, inputs.flow)
     else:

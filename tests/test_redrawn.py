@@ -40,8 +40,8 @@ def test_a_redrawn_thing_is_shown_whole_from_the_nearer_frame(between, t):
     first, second = drawing(0), drawing(1)
     (made,) = between(first, second, [t])
     assert pure_share(made) > 0.7
-    near, far = (first, second) if t <= 0.5 else (second, first)
-    assert psnr(made[INSIDE], near[INSIDE]) > psnr(made[INSIDE], far[INSIDE])
+    lead = psnr(made[INSIDE], first[INSIDE]) - psnr(made[INSIDE], second[INSIDE])
+    assert {0.25: lead, 0.5: abs(lead), 0.75: -lead}[t] > 3
     assert psnr(made[:, :120], first[:, :120]) > 45
 
 
@@ -65,3 +65,17 @@ def test_phase_correlation_finds_both_layers_and_nothing_in_noise():
     assert is_clear.tolist() == [[True, True, False]]
     assert shifts[0, :, :2].T.flatten().tolist() == pytest.approx([-3, 5, 11, 0], abs=0.1)
     assert not correlation_peaks(grid.paired(near, noise))[1].any()
+
+
+def test_a_background_does_not_wobble_beside_a_thing_that_is_shown_whole(between):
+    def scene(t, seed):
+        frame = pan(WORLD, SIZE, (0, 0), 0).copy()
+        left = round(170 + 80 * t)
+        frame[100:190, left : left + 90] = drawing(seed)[100:190, 210:300]
+        frame[100:190, left : left + 90][::30] = frame[100:190, left : left + 90][:, ::30] = 255
+        return frame
+
+    first, second = scene(0, 0), scene(1, 1)
+    (made,) = between(first, second)
+    for beside in (np.s_[72:88, 170:340], np.s_[202:218, 170:340]):
+        assert psnr(made[beside], first[beside]) > 50

@@ -68,7 +68,6 @@ def test_snow_falls(score):
     assert made > 30
 
 
-@pytest.mark.xfail(strict=True, reason="its letters are dragged by the picture")
 def test_a_see_through_watermark_holds_together(score):
     def scene(t):
         frame = pan(WORLD, SIZE, (20, 4), t)

@@ -8,7 +8,11 @@ from torch import Tensor, nn
 from vfi_cli.models.base import Features, Neighbour, Network, Prediction, Shared, Spec
 from vfi_cli.models.ops import luma
 from vfi_cli.models.pyramid import features, grid
-from vfi_cli.models.pyramid.acceleration import acceleration_from_blur, acceleration_from_neighbours
+from vfi_cli.models.pyramid.acceleration import (
+    acceleration_from_blur,
+    acceleration_from_labels,
+    acceleration_from_neighbours,
+)
 from vfi_cli.models.pyramid.bending import keep_whole
 from vfi_cli.models.pyramid.evidence import RefinerInputs
 from vfi_cli.models.pyramid.levels import Level
@@ -17,8 +21,9 @@ from vfi_cli.models.pyramid.patchmatch import candidates
 from vfi_cli.models.pyramid.patchmatch.refiner import FlowRefiner
 from vfi_cli.models.pyramid.patchmatch.selector import FlowSelector
 from vfi_cli.models.pyramid.phase_correlation import with_shared_motions
-from vfi_cli.models.pyramid.refiner import Refiner, unwarped
+from vfi_cli.models.pyramid.refiner import Refiner, soft_only_at_seams, unwarped
 from vfi_cli.models.pyramid.splatting import SplatInputs, SplattedFlow, splat_inputs, splat_to_time
+from vfi_cli.models.pyramid.watermark import Watermark, find_watermark, keep_watermark
 
 
 @dataclass(frozen=True)
@@ -96,14 +101,23 @@ class Pyramid(Network):
     def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:
         return self._refine(shared, splat_to_time(SplatInputs.within(shared), t), t, False)[-1]
 
-    def forward(self, first: Tensor, second: Tensor, t: Tensor) -> Prediction:
-        """For training: with every level, and with no acceleration, which a crop cannot show.
+    def forward(self, first: Tensor, second: Tensor, t: Tensor, *told: Tensor) -> Prediction:
+        """For training: with every level. A pair cannot show acceleration, but it may be `told`:
+        each frame's, (N, 4, H / 4, W / 4) in pixels, and the trust in them.
 
         A frozen matcher selects as it does in a conversion.
         """
         pairs = self.encode(grid.paired(first, second))
         pictures, levels = self._estimate_flow(pairs, _learns(self.get_submodule("finest")))
-        splatted = splat_to_time(splat_inputs(levels[-1].flow, levels[-1].hidden), t)
+        inputs = splat_inputs(levels[-1].flow, levels[-1].hidden)
+        if told:
+            with grid.measuring(t):
+                pixels, trust = (grid.paired(*x.chunk(2, 1)) for x in told)
+                found = acceleration_from_labels(
+                    inputs, pixels / 2, trust, self.GUIDES_ACCELERATION
+                )
+            inputs = inputs._replace(acceleration=found)
+        splatted = splat_to_time(inputs, t)
         *drafts, made = self._refine(pictures, splatted, t, True)
         made.drafts = drafts
         return PyramidPrediction(**vars(made), levels=levels, splatted=splatted)
@@ -148,6 +162,12 @@ class LearnedPyramid(Pyramid):
             encoded += [features.describe(yuv), *encoder(yuv)]
         return encoded
 
+    def match(self, first: Features, second: Features) -> Shared:
+        shared = super().match(first, second)
+        if self.quality == "fast":
+            return shared
+        return shared | find_watermark(shared["yuv"][:, :1], SplatInputs.within(shared))._asdict()
+
     def _estimate_flow(self, pairs: Features, training: bool) -> tuple[Shared, list[Level]]:
         power = self.TRAINING_INVERSE_TEMPERATURE if training else self.INVERSE_TEMPERATURE
         lumas, yuv, *encoded = pairs
@@ -174,7 +194,8 @@ class LearnedPyramid(Pyramid):
         made = self.refiner(inputs, pictures["unwarped"], splatted, t, stages)
         if training or self.quality == "fast":  # whose picture is too small for such wide blurs
             return made
-        return [keep_whole(made[0], pictures["yuv"], splatted.fb_error, t)]
+        whole = keep_whole(soft_only_at_seams(made[0]), pictures["yuv"], splatted.fb_error, t)
+        return [keep_watermark(whole, Watermark.within(pictures), t)]
 
 
 class PatchMatchPyramid(Pyramid):

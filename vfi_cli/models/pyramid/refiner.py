@@ -1,10 +1,11 @@
 """From the splatted flow to a prediction: U-Nets on the new frame's grid.
 
 They see several hundred pixels each way, so a thing can be treated as a whole. Trained weights
-depend on every number here.
+depend on every number here but `SEAM_PIXELS`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +33,7 @@ STEERING = (2, 2, 2, 1, 1, 1)  # the channels that `_steer` reads
 OUTPUTS = (4 * (sum(STEERING) + 2), sum(STEERING), 16)
 RESAMPLE_PIXELS = 8
 RESIDUAL_GAIN = 0.02
+SEAM_PIXELS = (4, 12)  # a ramp: the change of flow across two cells
 
 
 def unwarped(lumas: Tensor) -> Tensor:
@@ -100,6 +102,15 @@ class Refiner(nn.Module):
                 )
             )
         return predictions
+
+
+def soft_only_at_seams(made: Prediction) -> Prediction:
+    """Where the flow is smooth there are no shreds to hide, and grass or water would only blur."""
+    assert made.flows is not None and made.soft_opacity is not None
+    flow = grid.pool(made.flows[:, 2:] - made.flows[:, :2])
+    seams = grid.ramp(grid.box(grid.l1_norm(torch.cat(grid.gradients(flow), 1))), SEAM_PIXELS)
+    opacity = made.soft_opacity * ops.resize(seams, made.soft_opacity.shape[-2:])
+    return replace(made, soft_opacity=opacity)
 
 
 def _gate(logit: Tensor, bias: float) -> Tensor:

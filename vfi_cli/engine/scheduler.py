@@ -145,7 +145,8 @@ class BatchScheduler:
         """Do what is still undone of the work that these pairs' times share."""
         contexts = dict.fromkeys(context for context, _ in group)
         pairs = dict.fromkeys(pair for x in contexts for pair in (x.pair, *x.beside))
-        ends = dict.fromkeys(frame for pair in pairs for frame in (pair.first, pair.second))
+        unmatched = [pair for pair in pairs if not pair.matched]
+        ends = dict.fromkeys(frame for pair in unmatched for frame in (pair.first, pair.second))
         unseen = [frame for frame in ends if frame.features is None]
         if self.estimator.device.type != "cpu":
             together = batch + 1  # the frames of as many pairs in a row
@@ -153,8 +154,10 @@ class BatchScheduler:
             together = batch if self.estimator.fast else 1  # a larger picture gains nothing by it
         pool.map(self.estimator.encode, _dealt(unseen, together, pool.count), always)
         if self.estimator.spec.matches:
-            unmatched = [pair for pair in pairs if not pair.matched]
             pool.map(self.estimator.match, _dealt(unmatched, batch, pool.count), always)
+            if any(context.beside for context in contexts):  # so these frames come in order
+                for pair in pairs:
+                    pair.first.features = None
             unrefined = [context for context in contexts if context.beside and not context.refined]
             pool.map(self.estimator.refine, unrefined, always)
 

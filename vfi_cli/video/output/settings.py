@@ -21,7 +21,7 @@ _PRIVATE_PARAMETERS = {
 }
 # Each frame that an encoder looks ahead costs it several times the picture's size in memory.
 _SHORT_LOOKAHEADS = {
-    "libx264": {"rc-lookahead": "10"},
+    "libx264": {"rc-lookahead": "10", "x264-params": "sync-lookahead=0"},
     "libx265": {"bf": "2", "x265-params": "rc-lookahead=3"},
 }
 _PROFILES = {

@@ -27,7 +27,10 @@ def pan(pixels=8):
     flows = torch.tensor([-1.0, 0, 1, 0]).view(1, 4, 1, 1).expand(1, 4, 64, 64) * pixels
     known = torch.ones(1, 1, 1, 1)
     return Batch.unlabelled(frames, known / 2)._replace(
-        flows=flows / 2, flows_known=known, end_flows=-flows[..., ::4, ::4], end_flows_known=known
+        flows=flows / 2,
+        flows_known=known,
+        end_flows=-flows[..., ::4, ::4],
+        end_flows_known=known.expand(1, 2, 16, 16),
     )
 
 
@@ -102,7 +105,7 @@ def test_the_levels_terms_are_least_for_the_true_motion(tmp_path, name):
         return pyramid_losses(made, [batch.first] * 2, batch, [name])[name]
 
     assert loss(1) < 0.6 * loss(-1)
-    unknown = batch._replace(flows_known=0 * batch.t, end_flows_known=0 * batch.t)
+    unknown = batch._replace(flows_known=0 * batch.t, end_flows_known=0 * batch.end_flows_known)
     assert (loss(-1, unknown) == 0) == (name != "coarse")
 
 

@@ -113,6 +113,7 @@ def test_another_models_loss_is_named_before_anything_is_written(tmp_path):
         ("blend", {}, "nothing to train"),
         ("ma-vfi", {"recipe": "quick"}, "default, narrow, paper"),
         ("pyramid", {"recipe": "finetune"}, "--init pyramid"),
+        ("pyramid", {"recipe": "track"}, "--init pyramid"),
         ("ma-vfi", {"steps": 0}, "--steps"),
         ("ma-vfi", {"minutes": float("nan")}, "--minutes"),
         ("ma-vfi", {"data": [RECIPES]}, "no videos, stills"),

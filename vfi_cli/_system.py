@@ -49,6 +49,12 @@ def tune_malloc() -> None:
         _ask_for_huge_pages(libc)
 
 
+def release_freed_memory() -> None:
+    """Give the system back what `tune_malloc` has the allocator keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
     """Extend the heap's addresses and mark them, so that they fill with 512 times fewer faults.
 

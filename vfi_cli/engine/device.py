@@ -121,6 +121,14 @@ def choose_precision(
     return torch.bfloat16 if has_bf16 else torch.float32
 
 
+def training_precision(name: str, device: "torch.device") -> "torch.dtype":
+    """On CUDA, bf16 if the GPU has it: it needs no loss scaling, which a graph cannot hold."""
+    import torch
+
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return choose_precision("bf16" if name == "auto" and native else name, device)
+
+
 def safer_precision(dtype: "torch.dtype", device: "torch.device") -> "torch.dtype":
     """After fp16, bf16 on a GPU that has it in hardware. Otherwise, fp32."""
     import torch

@@ -73,6 +73,8 @@ class Job:
         settings = load_recipe(model, recipe, network, version)
         if recipe.lower() == "finetune" and not starts:
             raise VfiError(f"The finetune recipe needs trained weights. Add --init {model}.")
+        if settings.footage.tracked and not (starts and model == "pyramid"):
+            raise VfiError("footage.tracked needs trained pyramid weights. Add --init pyramid.")
         if begun:
             hold_out, batch = begun.get(HOLD_OUT_KEY, False), begun[TABLE_KEY.format("batch")]
             settings = settings.fitted(batch["size"], batch["crop"])
@@ -107,6 +109,10 @@ class Job:
             start_from(mean_network(self.init), network)
         freeze_all_but(network, self.recipe.optimiser.only)
         return network
+
+    def tracker(self) -> Network | None:
+        """The starting weights, if they are to label the footage."""
+        return mean_network(self.init) if self.recipe.footage.tracked else None
 
     def data_summary(self) -> list[str]:
         """What is trained on, as counts with no paths."""

@@ -103,7 +103,7 @@ class Run:
         self.checkpoint = job.out / CHECKPOINT_NAME
         self.trainer = Trainer(job.model, job.network(), job.recipe, context)
         self.batches = Batches(
-            job.sources, job.recipe, job.seed, context, job.middle_only, job.hold_out
+            job.sources, job.recipe, job.seed, context, job.middle_only, job.hold_out, job.tracker()
         )
         self.records = None
         if context.is_main:

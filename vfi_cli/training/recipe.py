@@ -52,6 +52,7 @@ class FootageTable(Table):
     dressed_share: Share = 0  # of triplets that are the background of a generated scene
     most_frames: NonNegativeInt = 0  # a shot is sampled as if it were no longer; 0 sets no limit
     teacher: bool = False  # the shipped pyramid supplies the flow that has no .flo file
+    tracked: bool = False  # the --init pyramid follows things through the middle frame
     memory_gb: PositiveFloat = 4  # for decoded video, in each process
     refresh_steps: PositiveInt = 1000  # how long it is kept when there is more than fits
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Adam, AdamW, Optimizer
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from vfi_cli.engine.device import autocast, choose_precision
+from vfi_cli.engine.device import autocast, training_precision
 from vfi_cli.models.base import Network
 from vfi_cli.models.compose import compose
 from vfi_cli.training.data.batch import Batch
@@ -38,12 +38,6 @@ def build_optimiser(
         return Muon(parameters, lr, settings.weight_decay)
     kind = AdamW if settings.name == "adamw" else Adam
     return kind(parameters, lr, settings.betas, weight_decay=settings.weight_decay, fused=True)
-
-
-def training_precision(name: str, device: torch.device) -> torch.dtype:
-    """On CUDA, bf16 if the GPU has it: it needs no loss scaling, which a graph cannot hold."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return choose_precision("bf16" if name == "auto" and native else name, device)
 
 
 class Learner:
@@ -90,7 +84,7 @@ class Trainer:
     ) -> None:
         self._device, self._decay = context.device, recipe.optimiser.average
         self._dtype = training_precision(recipe.optimiser.precision, context.device)
-        self.network, self._context = network, context
+        self.network, self._context, self._tracked = network, context, recipe.footage.tracked
         self._generator = Learner(network, recipe.optimiser, context, self._dtype)
         self.averaged = copy.deepcopy(network).requires_grad_(False) if self._decay else network
         self._losses = Losses(model, recipe, context.device)
@@ -132,7 +126,8 @@ class Trainer:
     def _learn(self, lr_scale: Tensor, *fields: Tensor) -> Tensor:
         batch = Batch(*fields)
         with autocast(self._device, self._dtype):
-            prediction = self._generator.synchronised(batch.first, batch.second, batch.t)
+            told = [batch.accelerations, batch.end_flows_known] if self._tracked else []
+            prediction = self._generator.synchronised(batch.first, batch.second, batch.t, *told)
             stages = (*prediction.drafts, prediction)
             frames = [compose(batch.first, batch.second, stage) for stage in stages]
             terms = self._losses(prediction, frames, batch)

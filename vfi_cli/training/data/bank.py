@@ -4,6 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vfi_cli._system import release_freed_memory
+
+RELEASE_PICTURES = 256
 FLIP_ROWS, FLIP_COLUMNS, TRANSPOSE = 1, 2, 4  # the bits of an orientation, applied in this order
 
 
@@ -18,6 +21,8 @@ class Bank:
             start, end = starts[len(pictures) - 1 :][:2]
             pixels = np.require(pictures.pop(), requirements=("C", "W")).reshape(-1, channels)
             self._pixels[start:end] = torch.from_numpy(pixels)
+            if len(pictures) % RELEASE_PICTURES == RELEASE_PICTURES - 1:
+                release_freed_memory()
         self._starts = torch.tensor(starts, device=device)
         self.sizes = torch.tensor(self.shapes, device=device)  # (pictures, 2): height and width
         self.device = device

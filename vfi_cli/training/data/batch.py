@@ -18,7 +18,8 @@ class Batch(NamedTuple):
     flows_known: Tensor  # (N, 1, 1, 1): 1 where `flows` holds the truth, and otherwise 0
     # (N, 4, H / 4, W / 4): flow_01 and flow_10, of the nearest thing in each 4x4 pixels
     end_flows: Tensor
-    end_flows_known: Tensor
+    end_flows_known: Tensor  # (N, 2, H / 4, W / 4): the trust in each of them, from 0 to 1
+    accelerations: Tensor  # of the same things, with the pair's duration as the unit of time
 
     @classmethod
     def unlabelled(cls, frames: Tensor, t: Tensor) -> "Batch":
@@ -26,7 +27,8 @@ class Batch(NamedTuple):
         count, (height, width) = len(frames), frames.shape[-2:]
         flows, unknown = frames.new_zeros(count, 4, height, width), torch.zeros_like(t)
         first, middle, second = (frame.contiguous() for frame in frames.unbind(2))
-        return cls(first, middle, second, t, flows, unknown, flows[..., ::4, ::4], unknown)
+        blocks = flows[..., ::4, ::4]
+        return cls(first, middle, second, t, flows, unknown, blocks, blocks[:, :2], blocks)
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from vfi_cli.engine.device import is_gpu
+from vfi_cli.engine.device import autocast, is_gpu, training_precision
 from vfi_cli.models.base import Network
 from vfi_cli.models.ops import resize
 from vfi_cli.training.data.bank import Bank
@@ -21,6 +21,7 @@ from vfi_cli.training.data.footage import Videos
 from vfi_cli.training.data.sources import Sources
 from vfi_cli.training.data.stills import StoredTriplet, read_vimeo_triplet
 from vfi_cli.training.data.synthetic import Scenes
+from vfi_cli.training.data.tracking import tracked
 from vfi_cli.training.distributed import DistributedContext
 from vfi_cli.training.recipe import Recipe
 from vfi_cli.weights import load_weights
@@ -56,6 +57,7 @@ class Batches:
         context: DistributedContext,
         middle_only: bool,
         hold_out: bool = False,
+        tracker: Network | None = None,
     ) -> None:
         self._recipe, self._device, self._middle_only = recipe, context.device, middle_only
         self._seed = f"{seed} {context.rank}"
@@ -69,7 +71,8 @@ class Batches:
                 sources.videos, recipe.footage, self._seed, self._device, hold_out
             )
             self._video_frames = self._videos.frame_count
-        self._teacher = None
+        self._teacher, self._tracker = None, tracker and tracker.to(context.device)
+        self._tracker_dtype = training_precision(recipe.optimiser.precision, context.device)
         if recipe.footage.teacher and self._share:
             self._teacher = load_weights("pyramid", None).network.to(context.device)
 
@@ -126,7 +129,12 @@ class Batches:
             parts.insert(
                 0, self._scenes.batch(generated, crop, seed, self._middle_only, under, frames)
             )
-        return Batch.joined(parts)
+        batch = Batch.joined(parts)
+        if not (self._tracker and filmed):
+            return batch
+        with autocast(self._device, self._tracker_dtype):
+            footage = tracked(self._tracker, batch.part(slice(-filmed, None)))
+        return Batch.joined([batch.part(slice(-filmed)), footage])
 
     def _cut_stored(self, stored: Sequence[StoredTriplet], rng: random.Random) -> Iterator[Batch]:
         """A batch of the triplets that have .flo files, and one of those that have none."""

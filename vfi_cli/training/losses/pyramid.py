@@ -164,7 +164,7 @@ def flow_terms(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> di
     epes = [robust_epe(flow, truth, weight) for flow in at_t]
 
     truth = grid.paired(*batch.end_flows.chunk(2, 1))
-    known = batch.end_flows_known.repeat_interleave(2, 0)
+    known = grid.paired(*batch.end_flows_known.chunk(2, 1))
     # Hidden cells count in full: left to take the flow of what hides them, they make halos.
     passed = grid.sample(grid.paired(error, error), truth * grid.paired(batch.t, 1 - batch.t) / 2)
     weight = sample_weights(truth, passed, known)
@@ -173,7 +173,8 @@ def flow_terms(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> di
         for name, term in level_errors(level, truth, weight).items():
             errors[name].append(term)
     small_errors = jitter(fine - functional.avg_pool2d(exact, 2), batch.flows_known)
-    errors["jitter"] = [small_errors, jitter(2 * levels[-1].flow - truth, known)]
+    is_exact = known * batch.flows_known.repeat_interleave(2, 0)
+    errors["jitter"] = [small_errors, jitter(2 * levels[-1].flow - truth, is_exact)]
     return {name: torch.stack(terms).mean() for name, terms in errors.items()}
 
 

@@ -71,7 +71,7 @@ class Scenes:
             flows=torch.cat([-t * flow, (1 - t) * flow], 1),
             flows_known=known,
             end_flows=torch.cat([blocks[:, :, 0], -blocks[:, :, 1]], 1),
-            end_flows_known=known,
+            end_flows_known=known.expand_as(blocks[:, :, 0]),
         )
 
 

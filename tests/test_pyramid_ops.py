@@ -5,7 +5,9 @@ import torch
 from torch.nn import functional
 
 from vfi_cli.models import ops
+from vfi_cli.models.base import Prediction
 from vfi_cli.models.pyramid import cost_volume, features, grid
+from vfi_cli.models.pyramid.refiner import soft_only_at_seams
 
 
 def noise(*shape):
@@ -50,3 +52,11 @@ def test_a_gpu_s_fewer_kernels_give_the_cpu_s_numbers(function, size):
         with pytest.importorskip("pretend_gpu", exc_type=ImportError).pretend_gpu():
             made = function(noise(2, 3, *size).to("cuda:0")).cpu()
     torch.testing.assert_close(made, function(noise(2, 3, *size)))
+
+
+def test_the_soft_layer_stays_at_a_seam_and_leaves_smooth_motion():
+    flows, ones = torch.zeros(1, 4, 32, 64), torch.ones(1, 1, 32, 64)
+    flows[:, 2] = torch.arange(64) / 4 + 20 * (torch.arange(64) >= 32)
+    opacity = soft_only_at_seams(Prediction(flows, ones / 2, soft_opacity=ones)).soft_opacity
+    assert opacity[..., 31:33].min() > 0.9
+    assert opacity[..., :24].max() == opacity[..., 40:].max() == 0

@@ -17,6 +17,7 @@ from vfi_cli.models.pyramid import grid
 BLOCK_PIXELS = 8  # a side of the blocks on which the smooth flow lies
 ALIGNING_STEPS = 3
 LEAST_DAMPING = 5e-4
+AT_REST_PIXELS = 3  # both flows' lengths together
 # In a picture with a shorter side than this, the margin spoils more, so a tear must be thicker.
 SMALL_PIXELS, SMALL_HANDICAP = 480, 0.6
 # Each pair is where a ramp leaves 0 and where it reaches 1.
@@ -28,6 +29,7 @@ LARGEST_CHANGE = 0.1  # that counts towards it, or a bright thing that appears w
 STRAIN = (0.06, 0.15)  # pixels of flow for each pixel, for a wider blur to take over
 SHARED_EDGES = (0.01, 0.04)  # their strength in a block, for it to be sure
 SURE_NEARBY = (0.3, 0.5)  # a lone sure block is a chance match
+HELD_NEARBY = (0.1, 0.3)  # the share of an overlay around a block, for it to keep its flow too
 ANCHORED = (0.3, 0.8)  # the share of anchors around a block, for it not to be bent
 SLACK = 0.02  # the share of anchors that pulls a flow halfway to theirs
 OUTSIDE_COST = 0.1  # the mismatch of what a frame does not show
@@ -48,7 +50,7 @@ def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Pr
         exact, sources = ops.resize(to_ends, blocks), ops.resize(yuv, blocks)
         target = grid.twice(ops.resize(second.lerp(first, made.mask), blocks))
         flows = _aligned(_smoothed(exact), sources[:, :1], target[:, :1])
-        flows = _anchored(flows, exact, grid.twice(anchors))
+        flows = _anchored(flows, exact, grid.twice(anchors.maximum(_overlaid(made))))
         share = grid.twice(share * (1 - grid.ramp(grid.box(anchors), ANCHORED)))
 
         # One frame serves the whole picture, or a thing could be shown twice or not at all.
@@ -95,6 +97,13 @@ def _anchors(lumas: Tensor) -> Tensor:
     shared = grid.minmod(first, second).abs_().sub_((first - second).abs_(), alpha=0.5)
     sure = grid.ramp(grid.pool(grid.pool(torch.add(*shared.split(1, 1)))), SHARED_EDGES)
     return grid.ramp(grid.box(sure), SURE_NEARBY) * sure.sqrt()
+
+
+def _overlaid(made: Prediction) -> Tensor:
+    """From 0 to 1 for each block: the refiner holds an overlay there, which may be changing."""
+    assert made.flows is not None and made.static_mask is not None
+    held = made.static_mask * (grid.l1_norm(made.flows) < AT_REST_PIXELS)
+    return grid.ramp(grid.box(grid.pool(grid.pool(held))), HELD_NEARBY)
 
 
 def _anchored(flow: Tensor, exact: Tensor, anchors: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ NOISE = 0.003  # a gain that does not count
 STILL_SHARE = 0.55  # of the layer's edges, or they are a thing that moves unevenly
 # Each pair is where a ramp leaves 0 and where it reaches 1.
 FOUND_NEARBY = (0.3, 0.35)
-MARGIN = (0.1, 0.14)
+MARGIN = (0.1, 0.105)  # steep, since a share of a flow is neither
 DAMPING = 1e-3  # of the Poisson equation, whose widest waves are mostly noise
 
 
@@ -51,7 +51,7 @@ def find_watermark(luma: Tensor, inputs: SplatInputs) -> Watermark:
             return Watermark(torch.zeros_like(behind[:, :1]), behind, behind_flow)
         edges, is_layered = _layer_edges(luma, inputs.outward_flow, behind_flow)
         found = grid.ramp(grid.wide_blur((is_layered & is_fast).float(), 1), FOUND_NEARBY)
-        share = ops.resize(grid.ramp(grid.wide_blur(found, 1), MARGIN), luma.shape[2:])
+        share = grid.ramp(ops.resize(grid.wide_blur(found, 1), luma.shape[2:]), MARGIN)
         if not share.is_cpu or found.any():
             behind = behind - _integrated(edges)
         return Watermark(share, behind, behind_flow)

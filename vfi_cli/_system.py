@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import mmap
 import os
 import platform
 import secrets
@@ -10,9 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8  # malloc.h
-_DEFAULT_MMAP_MAX = 65536
-_HUGE_PAGED_BYTES = 896 << 20  # with the padding, under the threshold for giving memory back
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # from malloc.h
 
 
 def sync(path: Path) -> None:
@@ -40,30 +37,14 @@ def tune_malloc() -> None:
     Threads that start afterwards share one heap, so that what one frees serves the others.
     """
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        mallopt = libc.mallopt
+        mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, 1)
         mallopt(_TRIM_THRESHOLD, 1 << 30)
         mallopt(_TOP_PAD, 64 << 20)  # a whole heap of an earlier thread, so that it is kept too
         mallopt(_MMAP_THRESHOLD, 32 << 20)  # the most that it accepts
-        _ask_for_huge_pages(libc)
 
 
 def release_freed_memory() -> None:
     """Give the system back what `tune_malloc` has the allocator keep."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
-    """Extend the heap's addresses and mark them, so that they fill with 512 times fewer faults.
-
-    No memory is taken until it is used.
-    """
-    libc.valloc.restype, size = ctypes.c_void_p, ctypes.c_size_t(_HUGE_PAGED_BYTES)
-    libc.mallopt(_MMAP_MAX, 0)  # or a block so large would lie outside the heap
-    block = ctypes.c_void_p(libc.valloc(size))
-    libc.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
-    if block:
-        libc.madvise(block, size, mmap.MADV_HUGEPAGE)
-        libc.free(block)

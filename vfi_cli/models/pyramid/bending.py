@@ -39,7 +39,7 @@ def keep_whole(made: Prediction, yuv: Tensor, fb_error: Tensor, t: Tensor) -> Pr
     """`yuv` is both frames at half size, and `fb_error` is `SplattedFlow`'s."""
     assert made.flows is not None and made.residual is not None and made.soft_opacity is not None
     with grid.measuring(t):
-        to_ends = made.flows.unflatten(1, (2, 2)).flatten(0, 1)
+        to_ends = grid.as_pairs(made.flows)
         warped = grid.sample(yuv, to_ends)
         share = _torn_places(made, yuv, warped, fb_error, t)
         if share.is_cpu and not share.any():

@@ -67,6 +67,11 @@ def side_by_side(pairs: Tensor) -> Tensor:
     return pairs.unflatten(0, (-1, 2)).flatten(1, 2)
 
 
+def as_pairs(joined: Tensor) -> Tensor:
+    """From (N, 2C, h, w) to (2N, C, h, w), which undoes `side_by_side`."""
+    return joined.unflatten(1, (2, -1)).flatten(0, 1)
+
+
 def fast_sum(x: Tensor, axis: int) -> Tensor:
     """The sum along an axis of two or more, which torch is slow at where it is short."""
     if not x.is_cpu:

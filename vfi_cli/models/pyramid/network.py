@@ -112,7 +112,7 @@ class Pyramid(Network):
         inputs = splat_inputs(levels[-1].flow, levels[-1].hidden)
         if told:
             with grid.measuring(t):
-                pixels, trust = (grid.paired(*x.chunk(2, 1)) for x in told)
+                pixels, trust = map(grid.as_pairs, told)
                 found = acceleration_from_labels(
                     inputs, pixels / 2, trust, self.GUIDES_ACCELERATION
                 )

@@ -40,6 +40,11 @@ class SplatInputs(NamedTuple):
         """Each frame's flow to the other."""
         return _second_reversed(self.flow)
 
+    @property
+    def trust(self) -> Tensor:
+        """In each cell's flow, from 0 to 1."""
+        return (1 - self.fb_error).square()
+
 
 class SplattedFlow(NamedTuple):
     """The cells of a new frame, each (N, C, h, w)."""
@@ -114,7 +119,7 @@ def splat_to_time(inputs: SplatInputs, t: Tensor) -> SplattedFlow:
     at_ends = torch.cat([inputs.flow, 2 * inputs.fb_error - 1, inputs.hidden], 1)
     their_flow, fb_error, hidden = grid.sample(at_ends, to_ends).tensor_split([2, 3], 1)
     # Where a frame's own cell moves otherwise, something else hides this place in that frame.
-    disagreement = l1_norm(their_flow.detach() - grid.paired(plain, plain))
+    disagreement = l1_norm(their_flow.detach() - grid.twice(plain))
     outside = grid.outside(to_ends)
     occluded_0, occluded_1 = grid.sides(
         2 * softsign(disagreement, 2) + 3 * outside + 2 * hidden[:, OCCLUSION_LOGIT, None]

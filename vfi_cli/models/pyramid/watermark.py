@@ -64,7 +64,7 @@ def keep_watermark(made: Prediction, watermark: Watermark, t: Tensor) -> Predict
         return made
     with grid.measuring(t):
         # residual = behind, moved to time t, less behind, faded in place
-        behind, size = grid.paired(*behind.split(1, 1)), made.residual.shape[2:]
+        behind, size = grid.as_pairs(behind), made.residual.shape[2:]
         moved = ops.warp(behind, grid.paired(-t * flow, (1 - t) * flow), "bilinear")
         residual, rest = torch.lerp(*grid.sides(moved.sub_(behind)), t), 1 - share
         return replace(

@@ -36,4 +36,4 @@ def tracked(tracker: Network, batch: Batch) -> Batch:
 
 def _outward(matched: SplatInputs) -> tuple[Tensor, Tensor]:
     """Each frame's flow to the other, and the trust in it: (N, 3, h, w) twice."""
-    return grid.sides(torch.cat([matched.outward_flow, (1 - matched.fb_error).square()], 1))
+    return grid.sides(torch.cat([matched.outward_flow, matched.trust], 1))

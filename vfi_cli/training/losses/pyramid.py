@@ -91,7 +91,7 @@ def level_errors(level: Level, truth: Tensor, weight: Tensor) -> dict[str, Tenso
 def photometric_error(levels: Sequence[Level], batch: Batch) -> Tensor:
     """How unlike each cell is to the place that it passes in the middle frame."""
     described = map(features.describe, features.yuv_pyramid(batch.middle))
-    truths = {truth.shape[2:]: grid.paired(truth, truth) for truth in described}
+    truths = {truth.shape[2:]: grid.twice(truth) for truth in described}
     elapsed, errors = grid.paired(batch.t, 1 - batch.t), []
     for level in levels:
         passed = grid.sample(truths[level.descriptors.shape[2:]], level.flow * elapsed)
@@ -163,17 +163,17 @@ def flow_terms(prediction: PyramidPrediction, frame: Tensor, batch: Batch) -> di
     at_t = (fine[..., 1::2, 1::2], 2 * prediction.splatted.flow)
     epes = [robust_epe(flow, truth, weight) for flow in at_t]
 
-    truth = grid.paired(*batch.end_flows.chunk(2, 1))
-    known = grid.paired(*batch.end_flows_known.chunk(2, 1))
+    truth = grid.as_pairs(batch.end_flows)
+    known = grid.as_pairs(batch.end_flows_known)
     # Hidden cells count in full: left to take the flow of what hides them, they make halos.
-    passed = grid.sample(grid.paired(error, error), truth * grid.paired(batch.t, 1 - batch.t) / 2)
+    passed = grid.sample(grid.twice(error), truth * grid.paired(batch.t, 1 - batch.t) / 2)
     weight = sample_weights(truth, passed, known)
     errors: dict[str, list[Tensor]] = defaultdict(list, flow=epes)
     for level in levels:
         for name, term in level_errors(level, truth, weight).items():
             errors[name].append(term)
     small_errors = jitter(fine - functional.avg_pool2d(exact, 2), batch.flows_known)
-    is_exact = known * batch.flows_known.repeat_interleave(2, 0)
+    is_exact = known * grid.twice(batch.flows_known)
     errors["jitter"] = [small_errors, jitter(2 * levels[-1].flow - truth, is_exact)]
     return {name: torch.stack(terms).mean() for name, terms in errors.items()}
 

@@ -23,7 +23,7 @@ def acceleration_from_neighbours(
     own, whose noise makes outlines ripple.
     """
     known = grid.paired(_estimate(inputs, before, 0), _estimate(inputs, after, 1))
-    known[:, 2:] *= _trust(inputs.fb_error)
+    known[:, 2:] *= inputs.trust
     own, trust = known.split([2, 1], 1)
     other, other_trust = grid.sample(grid.swapped(known), inputs.outward_flow).split([2, 1], 1)
     # The mean of a path's two ends, shrunk by |mean|² / (|mean|² + SHRINKAGE variance)
@@ -75,13 +75,7 @@ def _estimate(inputs: SplatInputs, neighbour: Neighbour | None, end: int) -> Ten
     if neighbour is None:  # the other end alone would take uneven timing for a change of speed
         return torch.cat([inputs.acceleration[end::2], torch.ones_like(inputs.fb_error[end::2])], 1)
     theirs = SplatInputs.within(neighbour.shared)
-    flow, fb_error = theirs.flow[1 - end :: 2], theirs.fb_error[1 - end :: 2]
+    flow, trust = theirs.flow[1 - end :: 2], theirs.trust[1 - end :: 2]
     # a = 2 (speed after - speed before) / (sum of the two durations)
     outward = flow / neighbour.duration - inputs.flow[end::2]
-    return torch.cat(
-        [outward * ((2 if end else -2) / (1 + neighbour.duration)), _trust(fb_error)], 1
-    )
-
-
-def _trust(fb_error: Tensor) -> Tensor:
-    return (1 - fb_error).square()
+    return torch.cat([outward * ((2 if end else -2) / (1 + neighbour.duration)), trust], 1)

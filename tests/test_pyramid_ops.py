@@ -31,7 +31,7 @@ def test_the_volume_holds_the_shifted_products(gradients):
     padded = functional.pad(other, (5,) * 4)
     shifted = (padded[..., 5 + y : 14 + y, 5 + x : 16 + x] for x, y in cost_volume.OFFSETS)
     expected = torch.stack([(own * each).sum(1) for each in shifted], 1)
-    torch.testing.assert_close(cost_volume.correlate(own, other), expected)
+    torch.testing.assert_close(cost_volume.correlate(cost_volume.tiled(own), other), expected)
 
 
 @pytest.mark.parametrize("level", [-0.9, 0, 0.9])

@@ -14,6 +14,7 @@ from vfi_cli.convert.memory import MemoryClip
 from vfi_cli.convert.options import Options
 from vfi_cli.convert.run import Conversion, Progress
 from vfi_cli.convert.segments.runner import Note, Runner
+from vfi_cli.convert.threads import few_opencv_threads
 from vfi_cli.convert.values import Number
 from vfi_cli.errors import VfiError
 from vfi_cli.frame import Picture
@@ -77,7 +78,8 @@ def interpolate(
             yield made.source_number if made.picture is made.source_picture else made.picture
             (progress or _ignore)(made.number + 1, clip.frame_count)
 
-    result = given.gathered(counted(), clip.frame_count)
+    with few_opencv_threads():
+        result = given.gathered(counted(), clip.frame_count)
     for note in clip.interpolator.notes:
         _log_note(note)
     return result

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from vfi_cli.convert.job import ConversionJob
-from vfi_cli.convert.threads import read_ahead, write_behind
+from vfi_cli.convert.threads import few_opencv_threads, read_ahead, write_behind
 from vfi_cli.frame import Frame, Gap, Picture
 from vfi_cli.results import DamagedStretch, FrameCounts
 from vfi_cli.timeline.analysis import Event
@@ -83,6 +83,7 @@ def run_pipeline(
     height, width = job.source.size
     depth = min(max(_QUEUE_PIXELS // (height * width), _SHORTEST_QUEUE), _LONGEST_QUEUE)
     with (
+        few_opencv_threads(),
         read_ahead(_spans(job, start, end, report), depth) as spans,
         write_behind(sink.write, 2 * depth) as write,  # markers take places too
     ):

@@ -8,8 +8,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
+import cv2
+
 Item = TypeVar("Item")
 _JOIN_SECONDS = 2  # a thread that waits for standard input cannot be stopped
+_CORES_PER_OPENCV_THREAD = 4
+
+
+@contextmanager
+def few_opencv_threads() -> Iterator[None]:
+    """Several frames at once already fill the cores, and OpenCV's threads spin while they wait."""
+    count = cv2.getNumThreads()
+    cv2.setNumThreads(max(1, count // _CORES_PER_OPENCV_THREAD))
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(count)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vfi_cli.frame import Layout
 from vfi_cli.models.base import Features, Neighbour, Shared
-from vfi_cli.models.compose import StaticPixels, luma_change, static_similarity
+from vfi_cli.models.compose import luma_change, static_similarity
 from vfi_cli.models.ops import resize, to_integers
 
 LARGEST_FLOAT_SAMPLE = 1e30  # weighted sums of such samples are still finite in float32
@@ -51,6 +51,9 @@ class FramePair:
     second: DeviceFrame
     matched: Shared = field(default_factory=dict)  # filled in place, so neighbours can hold it
 
+    def shrink(self, index: int, size: Size) -> list[Tensor]:
+        return [end.shrink(index, size) for end in (self.first, self.second)]
+
 
 @dataclass(eq=False)
 class PairContext:
@@ -61,15 +64,17 @@ class PairContext:
     after: Neighbour | None = None
     beside: Sequence[FramePair] = ()  # whose matches those two hold
     refined: Shared | None = None  # the pair's match, corrected by theirs
-    _static: list[StaticPixels] | None = None
+    _similarity: dict[Size, Tensor] = field(default_factory=dict)
 
-    @property
-    def static_pixels(self) -> list[StaticPixels]:
-        """For each stack. Under Python 3.11, a `cached_property` would lock out all other pairs."""
-        self._static = self._static or self._find_static_pixels()
-        return self._static
+    def similarity(self, size: Size) -> Tensor:
+        """The frames' `static_similarity`, for planes of this size."""
+        if size not in self._similarity:
+            whole = self.pair.first.size
+            found = self._find_similarity() if size == whole else self.similarity(whole)
+            self._similarity[size] = resize(found, size)
+        return self._similarity[size]
 
-    def _find_static_pixels(self) -> list[StaticPixels]:
+    def _find_similarity(self) -> Tensor:
         first, second = self.pair.first, self.pair.second
         layout, (matrix, _) = first.layout, coding(first.layout)
         if layout.colours == "rgb":
@@ -79,10 +84,7 @@ class PairContext:
         similarity = static_similarity(change, white=float(matrix[0].sum()))
         if layout.alpha:
             similarity *= static_similarity(first.planes[-1] - second.planes[-1], white=layout.peak)
-        return [
-            StaticPixels(a.lerp(b, 0.5), resize(similarity, a.shape[-2:]))
-            for a, b in zip(first.stacks, second.stacks, strict=True)
-        ]
+        return similarity
 
 
 def coding(layout: Layout) -> tuple[np.ndarray, np.ndarray]:

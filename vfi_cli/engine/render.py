@@ -43,16 +43,14 @@ def render_planes(context: PairContext, prediction: Prediction, fast: bool) -> D
     first, second = context.pair.first, context.pair.second
     frame = DeviceFrame([], first.layout)
     for index, (left, right) in enumerate(zip(first.stacks, second.stacks, strict=True)):
-        scaled, shrunk = prediction, None
-        mode = _sampling(first.size, left.shape[-2:] != first.size, fast)
-        if left.shape[-2:] != first.size:
+        scaled, size = prediction, (left.shape[-2], left.shape[-1])
+        if size != first.size:
             across, down = first.layout.chroma_subsampling
             scaled = prediction.with_flows_scaled(1 / across, 1 / down)
-        if prediction.soft_opacity is not None:
-            height, width = prediction.soft_opacity.shape[-2:]
-            shrunk = [end.shrink(index, (height, width)) for end in (first, second)]
-        static = None if prediction.static_mask is None else context.static_pixels[index]
-        frame.stacks.append(warp_and_blend(left, right, scaled, static, mode, shrunk))
+        similarity = functools.partial(context.similarity, size)
+        shrunk = functools.partial(context.pair.shrink, index)
+        mode = _sampling(first.size, size != first.size, fast)
+        frame.stacks.append(warp_and_blend(left, right, scaled, similarity, mode, shrunk))
     if prediction.residual is not None:
         _add_residual(frame, centred(prediction.residual))
     return frame

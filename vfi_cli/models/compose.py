@@ -7,8 +7,7 @@
 It is differentiable, and never makes the host wait for a GPU.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -16,22 +15,14 @@ from torch import Tensor
 from vfi_cli.frame import RGB, Layout
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.ops import constant, fade_, resize, scale_flows, warp
-
-
-class StaticPixels(NamedTuple):
-    """What is known of two frames without any motion, whatever the time."""
-
-    mean: Tensor  # (N, C, H, W)
-    similarity: Tensor  # (N, 1, H, W), by `static_similarity`
+from vfi_cli.models.windows import windows
 
 
 def compose(first: Tensor, second: Tensor, prediction: Prediction) -> Tensor:
     """The frame that a prediction describes, from RGB (N, 3, H, W). It is not clamped."""
-    static = None
-    if prediction.static_mask is not None:
-        similarity = static_similarity(luma_change(first, second, RGB))
-        static = StaticPixels(first.lerp(second, 0.5), similarity)
-    frame = warp_and_blend(first, second, prediction, static)
+    frame = warp_and_blend(
+        first, second, prediction, lambda: static_similarity(luma_change(first, second, RGB))
+    )
     return frame if prediction.residual is None else frame + centred(prediction.residual)
 
 
@@ -39,26 +30,30 @@ def warp_and_blend(
     first: Tensor,
     second: Tensor,
     prediction: Prediction,
-    static: StaticPixels | None,
+    similarity: Callable[[], Tensor],
     mode: str = "bicubic",
-    shrunk: Sequence[Tensor] | None = None,
+    shrunk: Callable[[tuple[int, int]], Sequence[Tensor]] | None = None,
 ) -> Tensor:
     """The formula up to the residual, for planes (N, C, H, W) with flows in their pixels.
 
-    `mode` is the sharp layer's sampling. `shrunk` is both inputs on the soft layer's grid.
+    `mode` is the sharp layer's sampling. The functions are for what a pair's times can share:
+    its `static_similarity` (N, 1, H, W), and both inputs at the soft layer's size.
     """
     size = first.shape[-2:]
     frame = _layer(first, second, prediction.flows, prediction.mask, mode)
-    if (opacity := prediction.soft_opacity) is not None:
+    if (opacity := prediction.soft_opacity) is not None and (seams := windows(opacity, size)):
         assert prediction.soft_flows is not None and prediction.soft_mask is not None
-        height, width = opacity.shape[-2:]
+        height, width = small = opacity.shape[-2], opacity.shape[-1]
         flows = scale_flows(prediction.soft_flows, width / size[1], height / size[0])
-        first, second = shrunk or (resize(planes, (height, width)) for planes in (first, second))
-        soft = _layer(first, second, flows, prediction.soft_mask, "bilinear")
-        fade_(frame, resize(soft, size), opacity)
-    if prediction.static_mask is None or static is None:
-        return frame
-    return fade_(frame, static.mean, resize(prediction.static_mask, size) * static.similarity)
+        left, right = shrunk(small) if shrunk else (resize(x, small) for x in (first, second))
+        soft = _layer(left, right, flows, prediction.soft_mask, "bilinear")
+        for window in seams:
+            window.of(frame).lerp_(window.resized(soft, size), window.resized(opacity, size))
+    if (static_mask := prediction.static_mask) is not None:
+        for window in windows(static_mask, size):
+            held = window.resized(static_mask, size) * window.of(similarity())
+            window.of(frame).lerp_(window.of(first).lerp(window.of(second), 0.5), held)
+    return frame
 
 
 def _layer(first: Tensor, second: Tensor, flows: Tensor | None, mask: Tensor, mode: str) -> Tensor:
@@ -77,12 +72,11 @@ def centred(residual: Tensor) -> Tensor:
 def luma_change(first: Tensor, second: Tensor, layout: Layout) -> Tensor:
     """(N, 1, H, W), between two stacks that start with R, G and B."""
     red, blue = layout.matrix_coefficients
-    weights = (red, 1 - red - blue, blue)
-    change = torch.zeros_like(first[:, :1])
-    for sign, frame in ((1, first), (-1, second)):
-        for plane, weight in zip(frame.split(1, 1), weights, strict=False):
-            change.add_(plane, alpha=sign * weight)
-    return change
+    weights = constant((red, 1 - red - blue, blue), first.device).expand(len(first), 1, -1)
+    left, right = (frame[:, :3].flatten(2) for frame in (first, second))
+    with torch.autocast(first.device.type, enabled=False):
+        change = torch.bmm(weights, left).baddbmm_(weights, right, alpha=-1)
+    return change.unflatten(2, first.shape[2:])
 
 
 def static_similarity(difference: Tensor, white: float = 1) -> Tensor:

@@ -20,6 +20,16 @@ def planar(activations: Tensor) -> Tensor:
     return planes.float()
 
 
+def interleaved(x: Tensor) -> Tensor:
+    """Channels-last, where that is quicker to sample and to cut into tiles."""
+    if not suits_opencv(x):
+        return x
+    pixels = x.new_empty(len(x), x.shape[2] * x.shape[3], x.shape[1])
+    for source, target in zip(x.flatten(2).numpy(), pixels.numpy(), strict=True):
+        cv2.transpose(source, target)
+    return pixels.mT.unflatten(2, x.shape[2:])
+
+
 def select(x: Tensor, index: Tensor) -> Tensor:
     """x[..., index], for indices within range. On a CPU, NumPy takes a third of torch's time."""
     if not x.is_cpu or x.requires_grad:

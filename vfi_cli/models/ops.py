@@ -21,6 +21,7 @@ METHODS = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic"
 REMAP_LIMIT = 32767  # cv2.remap takes fewer rows and columns than this
 REMAP_POINTS = 4096  # for fewer samples than this, torch's one call is the quicker
 WHOLE_LATTICE_POINTS = 1 << 16
+TWO_BOXES = np.array([1, 2, 3, 2, 1], np.float32) / 9
 LUMA = (0.299, 0.587, 0.114)  # BT.601. Trained weights depend on it.
 
 
@@ -41,8 +42,12 @@ def _suits_remap(*tensors: Tensor) -> bool:
 @functools.cache
 def constant(values: tuple, device: torch.device) -> Tensor:
     """A table kept on its device, since a CUDA graph cannot hold a copy from the host."""
+    return _table(np.array(values), device)
+
+
+def _table(values: np.ndarray, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
-        return torch.tensor(values, dtype=torch.float32, device=device)
+        return torch.from_numpy(values.astype(np.float32, order="C")).to(device)
 
 
 def luma(frame: Tensor) -> Tensor:
@@ -51,13 +56,15 @@ def luma(frame: Tensor) -> Tensor:
     return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
 
 
-def log_(x: Tensor) -> Tensor:
-    """The logarithm in place, of values above 0."""
+def half_log_(x: Tensor) -> Tensor:
+    """log(x) / 2, of values above 0, which it may overwrite."""
+    if not x.is_cpu:
+        return torch.xlogy(constant((0.5,), x.device), x)
     if not (suits_opencv(x) and x.is_contiguous()):
-        return x.log_()
+        return x.log_().mul_(0.5)
     rows = x.view(-1, x.shape[-1]).numpy()
     cv2.log(rows, rows)
-    return x
+    return x.mul_(0.5)
 
 
 def resize(image: Tensor, size: Sequence[int]) -> Tensor:
@@ -88,6 +95,42 @@ def _shrinking(source: Sequence[int], target: Sequence[int]) -> tuple[int, int]:
         rows, columns, halvings = rows // 2, columns // 2, halvings + 1
     slight = max(rows / height, columns / width) < (1.4 if halvings else 1.2)  # too little to alias
     return halvings, cv2.INTER_LINEAR if slight else cv2.INTER_AREA
+
+
+def wide_blur(x: Tensor, halvings: int) -> Tensor:
+    """A smooth mean over about 2 ** (halvings + 2) cells each way."""
+    if suits_opencv(x):
+        blurred = x.new_empty(x.shape)
+        for source, target in _planes(x, blurred):
+            _blur_plane(source, halvings, target)
+        return blurred
+    # The blur is linear and separable, so it is a matrix on either side.
+    planes = x.flatten(0, 1)
+    down, across = (
+        _blur_matrix(n, halvings, x.device).expand(len(planes), -1, -1) for n in x.shape[-2:]
+    )
+    with torch.autocast(x.device.type, enabled=False):
+        return torch.bmm(torch.bmm(down.mT, planes), across).view(x.shape)
+
+
+def _blur_plane(plane: np.ndarray, halvings: int, target: np.ndarray) -> None:
+    """Halve, take the mean of each 3x3 neighbourhood twice, and enlarge. Edges repeat."""
+    for _ in range(halvings):
+        below, right = (n % 2 for n in plane.shape)
+        if below or right:
+            plane = cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REPLICATE)
+        plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    plane = cv2.sepFilter2D(plane, -1, TWO_BOXES, TWO_BOXES, borderType=cv2.BORDER_REFLECT)
+    cv2.resize(plane, target.shape[::-1], target)
+
+
+@functools.cache
+def _blur_matrix(length: int, halvings: int, device: torch.device) -> Tensor:
+    """Row i is the blur of a line that is 1 at i."""
+    lines = np.eye(length, dtype=np.float32)[:, None]
+    for line in lines:
+        _blur_plane(line, halvings, line)
+    return _table(lines[:, 0], device)
 
 
 def fade_(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
@@ -162,63 +205,87 @@ class Lattice(NamedTuple):
         `within` a picture of that size, they run from -1 to 1 between its edges.
         """
         terms = _lattice_terms(self, flow.shape[-2:], within, flow.device)
-        gains, first, *rest = (x[:, None] for x in terms) if flow.ndim == 5 else terms
-        return functools.reduce(Tensor.add_, rest, torch.addcmul(first, flow, gains))
+        gains, origins, *rest = (x[:, None] for x in terms) if flow.ndim == 5 else terms
+        places = torch.addcmul(origins, flow, gains)
+        for rows in rest:
+            places[:, 1:] += rows
+        return places
 
 
 @functools.cache
 def _lattice_terms(
     lattice: Lattice, shape: torch.Size, within: tuple[int, ...] | None, device: torch.device
 ) -> list[Tensor]:
-    """The gains, and what sums to the points' own places. Of a large lattice, lines are kept."""
+    """The gains and the points' own places, whose rows are kept apart if the lattice is large."""
     scale = np.ones(2) if within is None else 2 / np.array(within[::-1])
     shift = np.zeros(2) if within is None else scale / 2 - 1
     columns, rows = np.zeros((2, 1, shape[-1])), np.zeros((2, shape[-2], 1))
     for axis, line in enumerate((columns[0, 0], rows[1, :, 0])):
         line[:] = (lattice.start + lattice.step * np.arange(len(line))) * scale[axis] + shift[axis]
-    terms = lattice.gain * scale[:, None, None], columns, rows
-    with torch.inference_mode(False):
-        gains, *lines = (
-            torch.tensor(x.tolist(), dtype=torch.float32, device=device) for x in terms
-        )
-        return (
-            [gains, *lines] if shape.numel() > WHOLE_LATTICE_POINTS else [gains, torch.add(*lines)]
-        )
+    parts = [columns, rows[1:]] if shape.numel() > WHOLE_LATTICE_POINTS else [columns + rows]
+    gains = constant(tuple(lattice.gain * scale), device)[:, None, None]
+    return [gains, *(_table(part, device) for part in parts)]
 
 
 def sample(values: Tensor, flow: Tensor, lattice: Lattice) -> Tensor:
     """Bilinear samples (N, C, ..., h, w) where a flow (N, 2, ..., h, w) leads. Edges repeat."""
-    is_worth_it = values.shape[1] <= 8 and math.prod(flow.shape[2:]) >= REMAP_POINTS
+    is_large = math.prod(flow.shape[2:]) >= REMAP_POINTS
+    is_worth_it = _is_interleaved(values) or (values.shape[1] <= 8 and is_large)
     if is_worth_it and _suits_remap(values, flow.flatten(2, -2)):
-        found = _remap(values, lattice.places(flow).flatten(2, -2))
+        remap = _remap_interleaved if _is_interleaved(values) else _remap
+        found = remap(values, lattice.places(flow).flatten(2, -2))
     else:
         found = _grid_sample(values, flow, lattice, "bilinear")
     return found.unflatten(2, flow.shape[2:-1])
 
 
 def _grid_sample(values: Tensor, flow: Tensor, lattice: Lattice, mode: str) -> Tensor:
-    grid = lattice.places(flow, values.shape[-2:]).flatten(2, -2).permute(0, 2, 3, 1)
+    grid = _grid(flow, lattice, values.shape[-2:])
     return functional.grid_sample(values, grid, mode, "border", align_corners=False)
 
 
+def _grid(flow: Tensor, lattice: Lattice, size: tuple[int, ...]) -> Tensor:
+    return lattice.places(flow, size).flatten(2, -2).permute(0, 2, 3, 1)
+
+
+def _is_interleaved(values: Tensor) -> bool:
+    return values.stride(1) == 1 and not values.is_contiguous()
+
+
 def _remap(values: Tensor, places: Tensor) -> Tensor:
-    """OpenCV does one, three or four channels at a time, in a fifth of torch's time."""
+    """OpenCV takes a fifth of torch's time, and is quickest with one channel or four."""
     found = values.new_empty(*values.shape[:2], *places.shape[2:])
     step = 1 if values.shape[1] == 2 else 4
     arrays = (tensor.numpy() for tensor in (values, found, places))
     for planes, targets, (columns, rows) in zip(*arrays, strict=True):
         for start in range(0, len(planes), step):
-            image = cv2.merge(list(planes[start : start + step]))
+            group, wanted = list(planes[start : start + step]), list(targets[start : start + step])
+            if len(group) == 3:
+                group, wanted = [*group, group[0]], [*wanted, wanted[0]]
+            image = cv2.merge(group) if len(group) > 1 else group[0]
             image = cv2.remap(image, columns, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-            cv2.split(image, list(targets[start : start + step]))
+            cv2.split(image, wanted)
     return found
 
 
-def splat_at(values: Tensor, places: Tensor) -> Tensor:
-    """Summation splatting: add values (N, C, h, w) bilinearly to the four points around a place.
+def _remap_interleaved(values: Tensor, places: Tensor) -> Tensor:
+    found = values.new_empty(len(values), *places.shape[2:], values.shape[1])
+    arrays = (tensor.numpy() for tensor in (values.permute(0, 2, 3, 1), found, places))
+    for image, target, (columns, rows) in zip(*arrays, strict=True):
+        cv2.remap(image, columns, rows, cv2.INTER_LINEAR, target, cv2.BORDER_REPLICATE)
+    return found.permute(0, 3, 1, 2)
 
-    Places, (N, 2, h, w), count from 1: a margin of one takes whatever leaves the picture.
-    """
+
+def splat(values: Tensor, flow: Tensor, lattice: Lattice) -> Tensor:
+    """Summation splatting: add values (N, C, h, w) to the four points around where a flow leads."""
+    if values.is_cuda and not values.requires_grad:
+        # That is the adjoint of bilinear sampling, for which torch has one kernel.
+        grid = _grid(flow, lattice, values.shape[-2:])
+        return torch.ops.aten.grid_sampler_2d_backward(
+            values, values, grid, 0, 0, False, (True, False)
+        )[0]
+    # A margin of one takes whatever leaves the picture.
+    places = lattice._replace(start=lattice.start + 1).places(flow)
     count, channels, height, width = values.shape
     limits = constant(((0, 0), (width + 1 - 1e-3, height + 1 - 1e-3)), places.device)
     # NaN would be an index out of bounds, after which a CUDA process cannot go on.

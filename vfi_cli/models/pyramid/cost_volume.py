@@ -23,28 +23,25 @@ SQUARE = tuple((x, y) for y in range(-REACH, REACH + 1) for x in range(-REACH, R
 NEARNESS = tuple(((x, y) in OFFSETS) / (1 + (x * x + y * y) / 4) for x, y in SQUARE)
 
 
-def correlate(own: Tensor, other: Tensor) -> Tensor:
+def tiled(x: Tensor, margin: int = 0) -> Tensor:
+    """From (N, C, h, w) to (N, rows, columns, cells, C): each tile with a margin around it."""
+    right, below = -x.shape[3] % TILE_CELLS, -x.shape[2] % TILE_CELLS
+    x = x.permute(0, 2, 3, 1).to(autocast_dtype(x))  # before the margins multiply the bytes
+    x = functional.pad(x, (0, 0, margin, margin + right, margin, margin + below))
+    side = TILE_CELLS + 2 * margin
+    return x.unfold(1, side, TILE_CELLS).unfold(2, side, TILE_CELLS).movedim(3, 5).flatten(3, 4)
+
+
+def correlate(own_tiles: Tensor, other: Tensor) -> Tensor:
     """volume[k](x) = own(x) . other(x + OFFSETS[k]), from (N, C, h, w) to (N, K, h, w).
 
-    Each tile of `own` is multiplied with all of the window around it. That is three times the
+    Each of `tiled(own)` is multiplied with all of the window around it. That is three times the
     products needed, but one matrix product is far quicker than K shifted ones.
     """
-    height, width = own.shape[-2:]
-    right, below = -width % TILE_CELLS, -height % TILE_CELLS
-
-    def blocks(x: Tensor, margin: int) -> Tensor:  # (N, rows, columns, C, cells)
-        x = x.to(autocast_dtype(x))  # before the windows multiply the bytes
-        x = functional.pad(x, (margin, margin + right, margin, margin + below))
-        side = TILE_CELLS + 2 * margin
-        x = x.unfold(2, side, TILE_CELLS).unfold(3, side, TILE_CELLS)
-        return x.permute(0, 2, 3, 1, 4, 5).flatten(4)
-
-    products = (blocks(own, 0).mT @ blocks(other, REACH)).flatten(3)
-    tiles = select(products, _wanted_products(own.device)).unflatten(
-        3, (TILE_CELLS, TILE_CELLS, -1)
-    )
-    volume = tiles.transpose(2, 3).flatten(3, 4).flatten(1, 2)
-    return volume[:, :height, :width].permute(0, 3, 1, 2)
+    products = (tiled(other, REACH) @ own_tiles.mT).flatten(3)
+    tiles = select(products, _wanted_products(other.device))
+    volume = tiles.unflatten(3, (TILE_CELLS, TILE_CELLS, -1)).transpose(2, 3).flatten(3, 4)
+    return volume.flatten(1, 2)[:, : other.shape[2], : other.shape[3]].permute(0, 3, 1, 2)
 
 
 def soft_argmax(volume: Tensor) -> Tensor:
@@ -55,7 +52,7 @@ def soft_argmax(volume: Tensor) -> Tensor:
 
 
 def peak_centroid(own: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    """The centroid of what is near the peak of `correlate(own, other)`, and the peak's height.
+    """The centroid of what is near the peak of the correlation, and the peak's height.
 
     Of several alike, such as snowflakes, the nearest is taken. It has no gradients, and is for so
     few channels that shifted products are the quicker.
@@ -90,7 +87,7 @@ def _wanted_products(device: torch.device) -> Tensor:
     """For each cell of a tile and each offset, its place among the tile's products."""
     cells = [(x, y) for y in range(TILE_CELLS) for x in range(TILE_CELLS)]
     places = [
-        (cell * WINDOW_CELLS + y + dy + REACH) * WINDOW_CELLS + x + dx + REACH
+        ((y + dy + REACH) * WINDOW_CELLS + x + dx + REACH) * len(cells) + cell
         for cell, (x, y) in enumerate(cells)
         for dx, dy in OFFSETS
     ]

@@ -16,7 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from vfi_cli.models import ops
-from vfi_cli.models.ops import Lattice, constant, resize, splat_at
+from vfi_cli.models.ops import Lattice, constant, resize
+from vfi_cli.models.ops import wide_blur as wide_blur
 
 CELLS, CORNERS = Lattice(0, 1, 0.5), Lattice(1, 2, 1)  # where flows lead, among either
 
@@ -125,14 +126,6 @@ def pool(x: Tensor) -> Tensor:
     return (x[..., ::2] + x[..., 1::2]).mul_(0.25)
 
 
-def wide_blur(x: Tensor, halvings: int) -> Tensor:
-    """A smooth mean over about 2 ** (halvings + 2) cells each way."""
-    size = x.shape[-2:]
-    for _ in range(halvings):
-        x = pool(x)
-    return resize(box(box(x)), size)
-
-
 def upsample2x(x: Tensor, size: tuple[int, ...]) -> Tensor:
     """Values on the next finer grid, which may be a cell short of twice the size."""
     return resize(x, (2 * x.shape[-2], 2 * x.shape[-1]))[..., : size[0], : size[1]]
@@ -168,7 +161,7 @@ def sample(values: Tensor, flow: Tensor) -> Tensor:
 
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     """Forward warp: the sum at each cell of the values (N, C, h, w) that the flow takes there."""
-    return splat_at(values, CELLS._replace(start=1).places(flow))
+    return ops.splat(values, flow, CELLS)
 
 
 def outside(flow: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vfi_cli.models.layouts import pixel_shuffle, pixel_unshuffle, planar
+from vfi_cli.models.layouts import interleaved, pixel_shuffle, pixel_unshuffle, planar
 from vfi_cli.models.ops import constant
 from vfi_cli.models.pyramid import cost_volume, features, grid
 from vfi_cli.models.pyramid.grid import measuring, softsign
@@ -68,7 +68,7 @@ class LevelPair(NamedTuple):
     context: Tensor
     described: Compared
     keys: Compared
-    unit: Compared | None  # the context's directions, for the cost volume
+    unit: Compared | None  # the context's directions, for the cost volume. Its own are `tiled`.
 
 
 class Matcher(nn.Module):
@@ -92,8 +92,8 @@ class Matcher(nn.Module):
         unit = None
         if self.searches:
             x = context[:, :VOLUME_CHANNELS]
-            x = x * (x.square().sum(1, keepdim=True) + 1e-6).rsqrt()
-            unit = Compared(x, grid.swapped(x))
+            x = interleaved(x * (x.square().sum(1, keepdim=True) + 1e-6).rsqrt())
+            unit = Compared(cost_volume.tiled(x), grid.swapped(x))
         described = Compared.of_corners(descriptors)
         return LevelPair(descriptors, context, described, Compared.of_corners(keys), unit)
 

@@ -92,7 +92,7 @@ class Estimator:
             pair.matched.update(part)
 
     def refine(self, context: PairContext) -> None:
-        """Join a pair's motion to its neighbours'. All of them are matched."""
+        """Join a pair's motion to its neighbours', if it has any. All of them are matched."""
         before, after = (
             x and [self.network.motion(x.shared), self._filled(1, float(x.duration))]
             for x in (context.before, context.after)
@@ -107,7 +107,7 @@ class Estimator:
         t = _cat([self._filled(len(frame.stacks[0]), time) for time in times])
         pairs = [context.pair for context, _ in requests]
         first, second = ([], []) if self.spec.matches else _batched_features(pairs)
-        parts = [context.refined or context.pair.matched for context, _ in requests]
+        parts = [context.refined for context, _ in requests]
         shared = {name: _cat([part[name] for part in parts]) for name in parts[0]}
         lumas = _batched_lumas(pairs)
         run = self._predict_for if self._is_tiled(frame.size) else self._run_predict

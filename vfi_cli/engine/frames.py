@@ -63,7 +63,7 @@ class PairContext:
     before: Neighbour | None = None
     after: Neighbour | None = None
     beside: Sequence[FramePair] = ()  # whose matches those two hold
-    refined: Shared | None = None  # the pair's match, corrected by theirs
+    refined: Shared = field(default_factory=dict)  # the pair's match, corrected by theirs
     _similarity: dict[Size, Tensor] = field(default_factory=dict)
 
     def similarity(self, size: Size) -> Tensor:

@@ -158,7 +158,7 @@ class BatchScheduler:
             if any(context.beside for context in contexts):  # so these frames come in order
                 for pair in pairs:
                     pair.first.features = None
-            unrefined = [context for context in contexts if context.beside and not context.refined]
+            unrefined = [context for context in contexts if not context.refined]
             pool.map(self.estimator.refine, unrefined, always)
 
     def _batch(self, size: Size) -> int:

@@ -108,7 +108,7 @@ class Network(nn.Module):
     def refine_with_neighbours(
         self, shared: Shared, before: Neighbour | None, after: Neighbour | None
     ) -> Shared:
-        """What changes in a pair's `match`, given the acceleration that the pairs beside it show.
+        """What changes in a pair's `match`, given the pairs beside it, or that there are none.
 
         It must not write to `shared`, which the neighbouring pairs read in their turn.
         """

@@ -13,21 +13,22 @@ def planar(activations: Tensor) -> Tensor:
     x = activations
     if not x.is_cpu or x.requires_grad or x.stride(1) != 1:
         return x.to(torch.float32, memory_format=torch.contiguous_format)
-    planes = x.new_empty(x.shape)
-    sources, targets = _bits(x.flatten(2).mT), _bits(planes).flatten(2)
-    for source, target in zip(sources.numpy(), targets.numpy(), strict=True):
-        cv2.transpose(source, target)
-    return planes.float()
+    return _transposed(x.flatten(2).mT).view(x.shape).float()
 
 
 def interleaved(x: Tensor) -> Tensor:
-    """Channels-last, where that is quicker to sample and to cut into tiles."""
-    if not suits_opencv(x):
+    """Channels-last, where that is quicker to convolve, to sample and to cut into tiles."""
+    if not x.is_cpu or x.requires_grad:
         return x
-    pixels = x.new_empty(len(x), x.shape[2] * x.shape[3], x.shape[1])
-    for source, target in zip(x.flatten(2).numpy(), pixels.numpy(), strict=True):
+    return _transposed(x.flatten(2)).mT.unflatten(2, x.shape[2:])
+
+
+def _transposed(matrices: Tensor) -> Tensor:
+    """Of (N, rows, columns), as a copy."""
+    made = matrices.new_empty(matrices.mT.shape)
+    for source, target in zip(_bits(matrices).numpy(), _bits(made).numpy(), strict=True):
         cv2.transpose(source, target)
-    return pixels.mT.unflatten(2, x.shape[2:])
+    return made
 
 
 def select(x: Tensor, index: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from vfi_cli.models.base import Shared
 from vfi_cli.models.compose import static_similarity
 from vfi_cli.models.layouts import pixel_unshuffle
 from vfi_cli.models.pyramid import grid
-from vfi_cli.models.pyramid.grid import softsign
+from vfi_cli.models.pyramid.grid import affine, softsign
 from vfi_cli.models.pyramid.splatting import SplattedFlow
 
 CHANNELS = (1 + 16 + 16 + 10) + (8 + 8 + 16 + 8) + (1 + 2 + 2 + 4 + 2)  # luma, chroma and flow
@@ -36,7 +36,7 @@ class RefinerInputs(NamedTuple):
         across, down = grid.gradients(left + right)
         gradient = across.abs_().add_(down.abs_())
         # Flat places agree by chance. An edge that stays is an overlay's mark.
-        static = static_similarity(left - right).mul_(softsign(gradient, 0.8).mul_(4).add_(0.8))
+        static = static_similarity(left - right).mul_(affine(grid.saturate(gradient, 0.8), 4, 0.8))
         chromas = torch.cat([chromas, grid.pool(static).repeat_interleave(2, 0)], 1)
         return cls(lumas, chromas, pixel_unshuffle(static, 4))
 
@@ -60,7 +60,7 @@ def evidence(
 
 def straight_through_clamp(x: Tensor, margin: float = 0.2) -> Tensor:
     """Stretch by a margin and clamp: exactly 0 or 1 where x is nearly so, with x's gradient."""
-    clamped = (x * (1 + 2 * margin) - margin).clamp(0, 1)
+    clamped = affine(x.detach(), 1 + 2 * margin, -margin).clamp_(0, 1)
     return x + (clamped - x).detach() if x.requires_grad else clamped
 
 
@@ -71,7 +71,7 @@ def for_overlays(static_mask: Tensor, flow: Tensor) -> Tensor:
     holding the background would only eat into the thing's rim.
     """
     moving = grid.l1_norm(flow.detach()).clamp(max=1)
-    amid_moving = (grid.wide_blur(moving, 2) * 6 - 0.75).clamp(0, 1)
+    amid_moving = affine(grid.wide_blur(moving, 2), 6, -0.75).clamp_(0, 1)
     return grid.dilate(static_mask) * ops.resize(amid_moving, static_mask.shape[-2:])
 
 
@@ -82,7 +82,7 @@ def _lumas(inputs: RefinerInputs, to_ends: Tensor) -> list[Tensor]:
     blocks = pixel_unshuffle(mean, 4)
     brightness = blocks.mean(1, keepdim=True)
     return [
-        3 * brightness - 1.5,
+        affine(brightness, 3, -1.5),
         softsign(blocks.sub_(brightness), 0.05),
         pixel_unshuffle(softsign(difference, 0.04), 4),
         _lucas_kanade(mean, difference),
@@ -106,7 +106,7 @@ def _chromas(inputs: RefinerInputs, to_ends: Tensor) -> list[Tensor]:
 def _flows(splatted: SplattedFlow, t: Tensor) -> list[Tensor]:
     flow = splatted.flow
     return [
-        (2 * t - 1).expand_as(splatted.mask_logit),
+        affine(t, 2, -1).expand_as(splatted.mask_logit),
         softsign(flow - grid.box(flow), 0.25),
         softsign(flow, 0.5),
         *(softsign(gradient, 2) for gradient in grid.gradients(flow)),
@@ -121,9 +121,9 @@ def _lucas_kanade(mean: Tensor, difference: Tensor) -> Tensor:
     """
     dx, dy = grid.gradients(mean)
     products = (dx * dx, dy * dy, dx * dy, dx * difference, dy * difference)
-    rows = torch.cat([grid.fast_sum(product.unflatten(2, (-1, 4)), 3) for product in products], 1)
-    sums = grid.fast_sum(rows.unflatten(3, (-1, 4)), 4)
+    blocks = [n // 4 for n in mean.shape[2:]]
+    sums = torch.cat([ops.resize(product, blocks) for product in products], 1).mul_(16)
     step, (xx, yy, xy) = grid.lucas_kanade(torch.stack([sums, grid.box(sums)], 2), 1e-3)
     trace = xx + yy
-    shape = [(xx - yy) / trace, 2 * xy / trace, trace.log() / 4 + 0.7]
+    shape = [(xx - yy) / trace, 2 * xy / trace, affine(trace.log(), 1 / 4, 0.7)]
     return torch.cat([softsign(step.flatten(1, 2), 0.25) * 2, *shape], 1)

@@ -29,14 +29,25 @@ def measuring(like: Tensor) -> Iterator[None]:
         yield
 
 
+def affine(x: Tensor, gain: float, offset: float) -> Tensor:
+    """gain x + offset, in one pass."""
+    return torch.rsub(x, offset, alpha=-gain)
+
+
 def softsign(x: Tensor, knee: float | Tensor) -> Tensor:
     """x / (|x| + knee): into (-1, 1), with a half at the knee."""
     return x / x.abs().add_(knee)
 
 
+def saturate(size: Tensor, knee: float | Tensor) -> Tensor:
+    """`softsign` of what is never negative."""
+    return size / (size + knee)
+
+
 def ramp(x: Tensor, ends: tuple[float, float]) -> Tensor:
     """0 up to the first end, and 1 from the second."""
-    return (x - ends[0]).div_(ends[1] - ends[0]).clamp_(0, 1)
+    gain = 1 / (ends[1] - ends[0])
+    return affine(x, gain, -gain * ends[0]).clamp_(0, 1)
 
 
 def minmod(a: Tensor, b: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.ops import constant, half_log_
+from vfi_cli.models.ops import half_log_
 from vfi_cli.models.pyramid import features, grid
 
 Offsets = tuple[tuple[int, int], ...]  # (dx, dy)
@@ -84,4 +84,4 @@ def log_cost(cost: Tensor) -> Tensor:
     """A mismatch on a logarithmic scale, roughly from -1 to 1. Trained weights depend on it."""
     # log(cost + 0.004) / 2 + 1.7, in one pass fewer
     gain = math.exp(2 * 1.7)
-    return half_log_(constant((0.004 * gain,), cost.device).add(cost, alpha=gain))
+    return half_log_(grid.affine(cost, gain, 0.004 * gain))

@@ -120,20 +120,30 @@ class Matcher(nn.Module):
             hidden = torch.cat([hidden, volume], 1)
 
         here, neighbours = flow[:, :, None], propagate(unblended, self.neighbours)
-        candidates = torch.cat([here, *neighbours, torch.zeros_like(here), *found], 2)
+        zero = constant((0,), flow.device).expand_as(here)
+        candidates = torch.cat([here, *neighbours, zero, *found], 2)
         tried = candidates.detach()
-        steps = tried - tried[:, :, :1]
-        costs = [*_costs(pair.keys, tried), softsign(grid.l1_norm(steps)[:, 0], 3)]
-        shown = [*measurements, pair.context, *costs[:2], softsign(steps, 2).flatten(1, 2)]
+        steps, distances = _steps(tried)
+        costs = [*_costs(pair.keys, tried), distances]
+        shown = [*measurements, pair.context, *costs[:2], steps]
         hidden, decision = self.trunk(shown, hidden).tensor_split([self.hidden], 1)
         change, weights, scores = planar(decision).split([2, len(costs), self.count], 1)
         # score_k = gain * (bias_k - sum_i weight_i * cost_ik). All candidates share the weights.
         weights = weights + constant(COST_WEIGHTS, flow.device)[:, None, None]
+        gain = SCORE_GAIN * inverse_temperature
+        scores = scores * gain
         for cost, weight in zip(costs, weights.split(1, 1), strict=True):
-            scores = torch.addcmul(scores, cost, weight, value=-1)
-        scores = scores * SCORE_GAIN
-        chosen = (candidates * (scores * inverse_temperature).softmax(1)[:, None]).sum(2)
+            scores.addcmul_(cost, weight, value=-gain)
+        chosen = (candidates * scores.softmax(1)[:, None]).sum(2)
         return Level(chosen + change, hidden, tried, scores, pair.descriptors, search)
+
+
+def _steps(candidates: Tensor) -> tuple[Tensor, Tensor]:
+    """The softsign of the way from the current flow to each candidate, and of its L1 length."""
+    steps = candidates - candidates[:, :, :1]
+    sizes = steps.abs()
+    distances = grid.saturate(torch.add(*sizes.unbind(1)), 3)
+    return steps.div_(sizes.add_(2)).flatten(1, 2), distances
 
 
 def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -145,7 +155,8 @@ def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], l
     products = grid.slope_products(own[:, features.COLOURS :], difference[:, :1])
     step = grid.lucas_kanade(grid.box(products), 1e-5)[0].clamp_(-1.5, 1.5)
     confidence = grid.l1_norm(difference).mul_(-CONFIDENCE_DECAY).exp_()
-    loads = torch.cat([torch.ones_like(confidence), confidence, flow * confidence], 1)
+    ones = constant((1,), flow.device).expand_as(confidence)
+    loads = torch.cat([ones, confidence, flow * confidence], 1)
     density, votes, arriving = grid.swapped(grid.splat(loads, flow)).split([1, 1, 2], 1)
     reverse = arriving.sub(flow, alpha=1e-4) / (-1e-4 - votes)
     # A cell that none arrives at is hidden in the other frame.
@@ -153,7 +164,7 @@ def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], l
     measurements = [
         softsign(unbounded, constant(KNEES, flow.device)[:, None, None]),
         grid.outside(flow),
-        softsign(grid.l1_norm(flow), 4),
+        grid.saturate(grid.l1_norm(flow), 4),
     ]
     return measurements, [reverse[:, :, None], (flow + step)[:, :, None]]
 
@@ -178,8 +189,7 @@ def _search_unexplained(own: Tensor, warped: Tensor) -> tuple[Tensor, Tensor]:
     own, warped = own[:, : features.COLOURS], warped[:, : features.COLOURS]
     difference, around = own - warped, grid.wide_blur(own.lerp(warped, 0.5), 1)
     contrasts = torch.stack([own, warped]).sub_(around).square_()
-    here, there = grid.fast_sum(contrasts, 2).add_(1e-5)[:, :, None]
-    share = here / (here + there)
+    share = grid.saturate(*grid.fast_sum(contrasts, 2).add_(1e-5)[:, :, None])
     # Roots, so that a faint thing's own end is not outshone by a bright thing's.
     difference = difference * (grid.l1_norm(difference) + 1e-3).rsqrt()
     mine = difference * share

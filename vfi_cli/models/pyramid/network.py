@@ -83,19 +83,22 @@ class Pyramid(Network):
 
     def match(self, first: Features, second: Features) -> Shared:
         pictures, levels = self._estimate_flow(list(map(grid.paired, first, second)), False)
-        inputs = splat_inputs(levels[-1].flow, levels[-1].hidden)
-        if self.quality != "fast":  # whose picture is too small to show blur
-            acceleration = acceleration_from_blur(levels[-1].descriptors, inputs.flow)
-            inputs = inputs._replace(acceleration=acceleration)
-        return pictures | inputs._asdict()
+        shared = pictures | splat_inputs(levels[-1].flow, levels[-1].hidden)._asdict()
+        return shared | {"corner_luma": levels[-1].descriptors[:, :1, :-1, :-1].contiguous()}
 
     def motion(self, shared: Shared) -> Shared:
-        return SplatInputs.within(shared)._asdict()
+        return {name: shared[name] for name in (*SplatInputs._fields, "corner_luma")}
 
     def refine_with_neighbours(
         self, shared: Shared, before: Neighbour | None, after: Neighbour | None
     ) -> Shared:
-        inputs, guided = SplatInputs.within(shared), self.GUIDES_ACCELERATION
+        inputs = SplatInputs.within(shared)
+        if not (before and after) and self.quality != "fast":  # whose picture is too small for blur
+            acceleration = acceleration_from_blur(shared["corner_luma"], inputs.flow)
+            inputs = inputs._replace(acceleration=acceleration)
+        if not (before or after):
+            return {"acceleration": inputs.acceleration}
+        guided = self.GUIDES_ACCELERATION
         return {"acceleration": acceleration_from_neighbours(inputs, before, after, guided)}
 
     def predict(self, first: Features, second: Features, shared: Shared, t: Tensor) -> Prediction:

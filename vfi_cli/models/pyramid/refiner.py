@@ -89,7 +89,7 @@ class Refiner(nn.Module):
             if index not in wanted:
                 continue
             soft_ends, soft_mask = _steer(soft, coarse, blurred, coarse_offset, logit, t, spacing=4)
-            static = straight_through_clamp(torch.sigmoid(4 * static - 2))
+            static = straight_through_clamp(torch.sigmoid(grid.affine(static, 4, -2)))
             predictions.append(
                 Prediction(
                     flows=grid.side_by_side(to_ends),
@@ -115,7 +115,7 @@ def soft_only_at_seams(made: Prediction) -> Prediction:
 
 def _gate(logit: Tensor, bias: float) -> Tensor:
     """A sigmoid that reaches 0, so that where it is shut it does nothing at all."""
-    return straight_through_clamp(torch.sigmoid(2 * logit + bias), margin=0.02)
+    return straight_through_clamp(torch.sigmoid(grid.affine(logit, 2, bias)), margin=0.02)
 
 
 def _steer(

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from vfi_cli.models.base import Shared
+from vfi_cli.models.layouts import planar
 from vfi_cli.models.ops import constant
 from vfi_cli.models.pyramid import grid
-from vfi_cli.models.pyramid.grid import l1_norm, softsign
+from vfi_cli.models.pyramid.grid import l1_norm, saturate
 
 KEPT_CHANNELS = 5  # of the matcher's hidden state, which the refiner reads
 SPLATTED_CHANNELS = 2 * (KEPT_CHANNELS + 3)  # of `SplattedFlow.hidden`
@@ -67,13 +68,13 @@ def splat_inputs(flow: Tensor, hidden: Tensor) -> SplatInputs:
 
     The acceleration is left at zero.
     """
-    plain, hidden = flow.detach(), hidden[:, : KEPT_CHANNELS + 1].float().contiguous()
+    plain, hidden = flow.detach(), planar(hidden[:, : KEPT_CHANNELS + 1])
     # Forward-backward check: |f01(x) + f10(x + f01(x))| / (1 + FB_TOLERANCE |f01(x)|)
     round_trip = plain + grid.sample(grid.swapped(plain), plain)
-    fb_error = softsign(l1_norm(round_trip) / (1 + FB_TOLERANCE * l1_norm(plain)), 1)
+    fb_error = saturate(l1_norm(round_trip), 1 + FB_TOLERANCE * l1_norm(plain))
     # Z = 2 contrast + 4 learned - fb_error (2 + 4 learned). What moves unlike its surroundings is
     # likely in front, and what fails the check is likely covered.
-    contrast = softsign(l1_norm(plain - grid.wide_blur(plain, 3)), 2)
+    contrast = saturate(l1_norm(plain - grid.wide_blur(plain, 3)), 2)
     z = 2 * contrast + 4 * hidden[:, IMPORTANCE, None]
     z = z - fb_error * (2 + 4 * hidden[:, FB_GAIN, None])
     importance = (LARGEST_Z * (z / LARGEST_Z).tanh()).exp()
@@ -90,7 +91,7 @@ def _second_reversed(flows: Tensor) -> Tensor:
 
 def flows_to_ends(flow: Tensor, offset: Tensor, t: Tensor) -> Tensor:
     """flow_t0 = -t flow - offset and flow_t1 = flow_t0 + flow, paired as (2N, 2, h, w)."""
-    flow_t0 = torch.addcmul(-offset, flow, -t)
+    flow_t0 = torch.addcmul(offset, flow, t).neg_()
     return grid.paired(flow_t0, flow_t0 + flow)
 
 
@@ -116,15 +117,17 @@ def splat_to_time(inputs: SplatInputs, t: Tensor) -> SplattedFlow:
 
     plain, offset = flow.detach(), offset.detach()
     to_ends = flows_to_ends(plain, offset, t)
-    at_ends = torch.cat([inputs.flow, 2 * inputs.fb_error - 1, inputs.hidden], 1)
+    at_ends = torch.cat([inputs.flow, grid.affine(inputs.fb_error, 2, -1), inputs.hidden], 1)
     their_flow, fb_error, hidden = grid.sample(at_ends, to_ends).tensor_split([2, 3], 1)
     # Where a frame's own cell moves otherwise, something else hides this place in that frame.
     disagreement = l1_norm(their_flow.detach() - grid.twice(plain))
     outside = grid.outside(to_ends)
     occluded_0, occluded_1 = grid.sides(
-        2 * softsign(disagreement, 2) + 3 * outside + 2 * hidden[:, OCCLUSION_LOGIT, None]
+        2 * saturate(disagreement, 2) + 3 * outside + 2 * hidden[:, OCCLUSION_LOGIT, None]
     )
-    hidden = torch.cat([fb_error, hidden, 2 * softsign(disagreement, 1) - 1, outside], 1)
+    hidden = torch.cat(
+        [fb_error, hidden, grid.affine(saturate(disagreement, 1), 2, -1), outside], 1
+    )
     densities, hidden = grid.side_by_side(densities - 1), grid.side_by_side(hidden)
     return SplattedFlow(flow, offset, weight, densities, occluded_1 - occluded_0, hidden)
 

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vfi_cli.models.layers import is_placeholder
+from vfi_cli.models.layouts import interleaved
 
+FEW_CELLS = 5000  # for fewer, a call costs more than a pass over the values
 LEAK = 0.15  # with none, a third of the units die in a long run
 
 
@@ -41,16 +43,21 @@ class Trunk(nn.Module):
 
     def activations(self, measurements: list[Tensor], hidden: Tensor | None) -> Tensor:
         """What the head reads."""
-        planes = _joined(measurements)
-        # As a matrix product, the first convolution also turns the planes channels-last for free.
-        weight = self.enter.weight.flatten(1).T.expand(len(planes), -1, -1)
-        x = torch.baddbmm(self.enter.get_parameter("bias"), planes.flatten(2).mT, weight)
-        x = x.unflatten(1, planes.shape[2:]).permute(0, 3, 1, 2)
+        x = self._entered(_joined(measurements))
         if hidden is not None and self.recall is not None:
             x = self.recall(hidden).add_(x)
         first, *rest = self.layers
         x = _residual(x, [first])
-        return _activate(_residual(x if self.lower is None else self.lower(x), rest))
+        x = _residual(x if self.lower is None else self.lower(x), rest)
+        return functional.leaky_relu(x, LEAK, inplace=not x.requires_grad)
+
+    def _entered(self, planes: Tensor) -> Tensor:
+        if planes.is_cpu and not torch.is_grad_enabled():
+            return self.enter(interleaved(planes))
+        # As a matrix product, the convolution also turns the planes channels-last for free.
+        weight = self.enter.weight.flatten(1).T.expand(len(planes), -1, -1)
+        x = torch.baddbmm(self.enter.get_parameter("bias"), planes.flatten(2).mT, weight)
+        return x.unflatten(1, planes.shape[2:]).permute(0, 3, 1, 2)
 
 
 class Hourglass(nn.Module):
@@ -99,9 +106,9 @@ def _residual(x: Tensor, layers: Iterable[nn.Module]) -> Tensor:
 def _joined(measurements: list[Tensor]) -> Tensor:
     """Straight into the type that the convolutions use, which saves a pass over all."""
     first = measurements[0]
-    if torch.is_grad_enabled():
-        return torch.cat(measurements, 1)
     dtype = autocast_dtype(first)
+    if torch.is_grad_enabled() or len(first) * first.shape[2:].numel() < FEW_CELLS:
+        return (torch.cat(measurements, 1) if len(measurements) > 1 else first).to(dtype)
     channels = [part.shape[1] for part in measurements]
     planes = first.new_empty(len(first), sum(channels), *first.shape[2:], dtype=dtype)
     for target, part in zip(planes.split(channels, 1), measurements, strict=True):

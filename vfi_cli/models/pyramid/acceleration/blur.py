@@ -26,18 +26,19 @@ LUCK = 0.8  # n blocks that vote at random seldom reach this over the root of n
 STRONGEST, HALF_WAY_SPEED = 48, 7.5  # of the acceleration
 
 
-def acceleration_from_blur(descriptors: Tensor, flow: Tensor) -> Tensor:
-    """(2N, 2, h, w), from the finest descriptors and `SplatInputs.flow`. What is still has none."""
-    estimate = _global_estimate(descriptors, torch.add(*grid.sides(flow)) / 2).repeat_interleave(
-        2, 0
-    )
+def acceleration_from_blur(corner_luma: Tensor, flow: Tensor) -> Tensor:
+    """(2N, 2, h, w), from `SplatInputs.flow` and the finest descriptors' luma, (2N, 1, 2h, 2w).
+
+    What is still has none.
+    """
+    estimate = grid.twice(_global_estimate(corner_luma, torch.lerp(*grid.sides(flow), 0.5)))
     speed = length(flow)
     return estimate * -STRONGEST * (speed / (speed + HALF_WAY_SPEED))
 
 
-def _global_estimate(descriptors: Tensor, flow: Tensor) -> Tensor:
+def _global_estimate(corner_luma: Tensor, flow: Tensor) -> Tensor:
     """For the whole picture, (N, 2, 1, 1), shorter than 1. It is 0 unless blocks agree."""
-    aligned = _align(descriptors, flow)
+    aligned = _align(corner_luma, flow)
     change = _blur_change(aligned)
     # A long blur changes much with a small change of speed.
     knee = HALF_VOTE_BLUR + 2 * (_blur(aligned) - FAINTEST_BLUR).relu()
@@ -59,27 +60,32 @@ class Aligned(NamedTuple):
     hessian: Tensor  # (2N, 3, h, w): the Hessian times the motion's direction, and its trace
 
 
-def _align(descriptors: Tensor, flow: Tensor) -> Aligned:
+def _align(corner_luma: Tensor, flow: Tensor) -> Aligned:
     height, width = flow.shape[-2:]
     half_way = grid.upsample2x(flow / 2, (2 * height, 2 * width))
-    corners = descriptors[:, :1, :-1, :-1].contiguous()
-    luma = warp(corners, grid.paired(0.5 - half_way, 0.5 + half_way), "bilinear")
+    luma = warp(corner_luma, grid.paired(0.5 - half_way, 0.5 + half_way), "bilinear")
     padded = functional.pad(luma, (1, 0, 1, 0), "replicate")
 
     def near(x: int, y: int) -> Tensor:
         return padded[..., 1 + y :: 2, 1 + x :: 2][..., :height, :width]
 
+    middle = near(0, 0)
     dx, dy = (near(1, 0) - near(-1, 0)) / 2, (near(0, 1) - near(0, -1)) / 2
-    xx, yy = near(1, 0) + near(-1, 0) - 2 * near(0, 0), near(0, 1) + near(0, -1) - 2 * near(0, 0)
-    xy = (near(1, 1) + near(-1, -1) - near(1, -1) - near(-1, 1)) / 4
-    u, v = (flow / (length(flow) + 0.5)).repeat_interleave(2, 0).split(1, 1)
-    hessian_x, hessian_y = xx * u + xy * v, xy * u + yy * v
-    along = hessian_x * u + hessian_y * v
+    xx = (near(1, 0) + near(-1, 0)).sub_(middle, alpha=2)
+    yy = (near(0, 1) + near(0, -1)).sub_(middle, alpha=2)
+    xy, trace = (near(1, 1) + near(-1, -1) - near(1, -1) - near(-1, 1)) / 4, xx + yy
+    u, v = grid.twice(flow / (length(flow) + 0.5)).split(1, 1)
+
+    def along(x: Tensor, y: Tensor) -> Tensor:
+        return torch.addcmul(x * u, y, v)
+
+    hessian_x, hessian_y = along(xx, xy), along(xy, yy)
+    curvature = along(hessian_x, hessian_y)
     return Aligned(
-        near(0, 0),
-        torch.cat([dx * u + dy * v, dy * u - dx * v], 1),
-        torch.cat([along, (xx + yy) * (u * u + v * v) - along], 1),
-        torch.cat([hessian_x, hessian_y, xx + yy], 1),
+        middle,
+        torch.cat([along(dx, dy), along(dy, -dx)], 1),
+        torch.cat([curvature, trace * along(u, v) - curvature], 1),
+        torch.cat([hessian_x, hessian_y, trace], 1),
     )
 
 

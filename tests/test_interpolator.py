@@ -12,10 +12,9 @@ from vfi_cli import Interpolator, VfiError
 from vfi_cli.engine import estimator
 from vfi_cli.frame import Gap, Layout, NeighbourPicture, Picture
 from vfi_cli.metrics import psnr
-from vfi_cli.models import MODELS, layouts, ops
+from vfi_cli.models import MODELS, blur, layouts, ops, sampling
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.compose import compose
-from vfi_cli.models.ops import grid_warp
 from vfi_cli.models.pyramid.network import Pyramid, PyramidSettings
 from vfi_cli.weights import Weights, load_weights
 
@@ -93,7 +92,8 @@ def test_torch_s_ops_which_gpus_use_give_opencv_s_picture(monkeypatch, scale, le
         Gap(*pictures[1:3], [0.3], NeighbourPicture(pictures[0]), NeighbourPicture(pictures[3]))
     ]
     ((expected,),) = Interpolator(device="cpu", precision="fp32", scale=scale).fill(gaps)
-    monkeypatch.setattr(ops, "suits_opencv", lambda *tensors: False)
+    for module in (ops, sampling, blur):
+        monkeypatch.setattr(module, "suits_opencv", lambda *tensors: False)
     ((made,),) = Interpolator(device="cpu", precision="fp32", scale=scale).fill(gaps)
     assert min(map(psnr, made.planes, expected.planes)) > least_db
 
@@ -108,8 +108,8 @@ def test_torch_s_resize_leaves_things_where_opencv_s_does(monkeypatch, scale):
 
 
 def test_a_picture_wider_than_opencv_s_limit_is_warped():
-    image = torch.arange(ops.REMAP_LIMIT + 1.0).expand(1, 1, 2, -1)
-    warped = ops.warp(image, torch.ones(1, 2, *image.shape[2:]), "bilinear")
+    image = torch.arange(sampling.REMAP_LIMIT + 1.0).expand(1, 1, 2, -1)
+    warped = sampling.warp(image, torch.ones(1, 2, *image.shape[2:]), "bilinear")
     assert (warped - image)[..., :-1].sub(1).abs().max() < 0.01
 
 
@@ -210,7 +210,7 @@ def test_rendering_is_what_training_optimises(every_model):
 def test_opencv_warps_as_torch_does():
     image = tensor(view(0))
     flow = 5 * torch.randn(1, 2, *SIZE, generator=torch.Generator().manual_seed(0))
-    difference = ops.warp(image, flow) - grid_warp(image, flow, "bicubic")
+    difference = sampling.warp(image, flow) - sampling.grid_warp(image, flow, "bicubic")
     assert difference.abs().max() < 1 / 255
 
 

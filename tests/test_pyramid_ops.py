@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from vfi_cli.models import ops
+from vfi_cli.models import layouts, ops
 from vfi_cli.models.base import Prediction
-from vfi_cli.models.pyramid import cost_volume, features, grid
+from vfi_cli.models.pyramid import cost_volume, features, grid, levels
 from vfi_cli.models.pyramid.refiner import soft_only_at_seams
 
 
@@ -43,7 +43,38 @@ def test_the_soft_argmax_is_a_softmax_s_mean_offset(level):
     torch.testing.assert_close(cost_volume.soft_argmax(volume), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("function", [features.halve, features.describe, grid.l1_norm])
+@pytest.mark.parametrize("gradients", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (2, 9), (17, 30)])
+@pytest.mark.parametrize("halvings", [0, 1, 3])
+def test_the_wide_blur_pools_takes_two_box_means_and_enlarges(halvings, size, gradients):
+    expected = x = noise(2, 3, *size).requires_grad_(gradients)
+    for _ in range(halvings):
+        expected = grid.pool(expected)
+    expected = functional.interpolate(grid.box(grid.box(expected)), size, mode="bilinear")
+    torch.testing.assert_close(grid.wide_blur(x, halvings), expected)
+
+
+def test_interleaved_values_are_sampled_as_planar_ones_are():
+    values, flow = noise(2, 32, 9, 11), 4 * noise(2, 2, 9, 11)
+    found = grid.sample(layouts.interleaved(values), flow)
+    torch.testing.assert_close(found, grid.sample(values, flow), atol=0.1, rtol=0)
+
+
+def splatted(x):
+    return grid.splat(x, x[:, :2].clamp(-1.9, 1.9))
+
+
+def blurred(x):
+    return grid.wide_blur(x, 1)
+
+
+def logarithm(x):
+    return levels.log_cost(x.abs())
+
+
+@pytest.mark.parametrize(
+    "function", [features.halve, features.describe, grid.l1_norm, splatted, blurred, logarithm]
+)
 @pytest.mark.parametrize("size", [(8, 12), (6, 10), (1, 7)])
 def test_a_gpu_s_fewer_kernels_give_the_cpu_s_numbers(function, size):
     if torch.cuda.is_available():

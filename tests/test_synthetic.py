@@ -4,7 +4,8 @@ import torch
 from PIL import Image
 
 from vfi_cli import VfiError
-from vfi_cli.models.ops import grid_warp, resize_bilinear
+from vfi_cli.models.ops import resize_bilinear
+from vfi_cli.models.sampling import grid_warp
 from vfi_cli.training.data.synthetic import Scenes, SceneSettings
 
 CPU = torch.device("cpu")

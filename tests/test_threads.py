@@ -4,9 +4,10 @@ import threading
 import time
 from itertools import count
 
+import cv2
 import pytest
 
-from vfi_cli.convert.threads import read_ahead, write_behind
+from vfi_cli.convert.threads import few_opencv_threads, read_ahead, write_behind
 
 
 def test_an_interrupted_writer_leaves_no_item_out():
@@ -49,3 +50,15 @@ def test_a_readers_error_comes_after_its_items():
         assert next(items) == 1
         with pytest.raises(ZeroDivisionError):
             next(items)
+
+
+def test_opencv_gets_its_threads_back_after_an_error():
+    own = cv2.getNumThreads()
+    cv2.setNumThreads(8)
+    given = cv2.getNumThreads()
+    with pytest.raises(KeyError), few_opencv_threads():
+        during = cv2.getNumThreads()
+        raise KeyError
+    after = cv2.getNumThreads()
+    cv2.setNumThreads(own)
+    assert after == given and during < given

@@ -12,7 +12,7 @@ from training_runs import texture, tiny_job, write_vimeo
 
 from vfi_cli import VfiError
 from vfi_cli.datasets.layouts import adobe240_split
-from vfi_cli.models.ops import grid_warp
+from vfi_cli.models.sampling import grid_warp
 from vfi_cli.training.data import excerpts
 from vfi_cli.training.data.batch import Batch
 from vfi_cli.training.data.batches import Batches

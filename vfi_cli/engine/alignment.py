@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from vfi_cli.models.ops import resize, warp
+from vfi_cli.models.ops import resize
 from vfi_cli.models.pyramid import grid
+from vfi_cli.models.sampling import warp
 
 ZOOM = 2  # the lumas' size, over that of the picture that the network saw
 STEPS = 2

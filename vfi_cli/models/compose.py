@@ -14,7 +14,8 @@ from torch import Tensor
 
 from vfi_cli.frame import RGB, Layout
 from vfi_cli.models.base import Prediction
-from vfi_cli.models.ops import constant, fade_, resize, scale_flows, warp
+from vfi_cli.models.ops import constant, fade_, resize, scale_flows
+from vfi_cli.models.sampling import warp
 from vfi_cli.models.windows import windows
 
 
@@ -80,6 +81,10 @@ def luma_change(first: Tensor, second: Tensor, layout: Layout) -> Tensor:
 
 
 def static_similarity(difference: Tensor, white: float = 1) -> Tensor:
-    """clamp((10 - |d|) / 8), for a difference d in 8-bit levels of luma: 1 up to 2, 0 from 10."""
-    most = constant((10 / 8,), difference.device)
-    return most.sub(difference.abs(), alpha=255 / 8 / white).clamp_(0, 1)
+    """clamp((10 - |d|) / 8), for a difference d in 8-bit levels of luma: 1 up to 2, 0 from 10.
+
+    It overwrites the difference.
+    """
+    sizes = difference.abs_()
+    most = constant((10 / 8,), sizes.device)
+    return torch.sub(most, sizes, alpha=255 / 8 / white, out=sizes).clamp_(0, 1)

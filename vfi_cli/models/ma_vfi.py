@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from vfi_cli.models.base import Features, Network, Prediction, Shared, Spec
 from vfi_cli.models.layers import JoiningConv, initialise, mean_and_difference
-from vfi_cli.models.ops import grid_warp, resize_bilinear
+from vfi_cli.models.ops import resize_bilinear
+from vfi_cli.models.sampling import grid_warp
 
 # Fine to coarse. Only Fig. 9's fifth block uses the last of each.
 CHANNELS = (64, 96, 144, 192, 256)

@@ -37,7 +37,8 @@ class Window(NamedTuple):
 
     def of(self, x: Tensor) -> Tensor:
         """A view."""
-        return x if self == WHOLE else x[..., *self._within(x.shape[-2:])]
+        rows, columns = self._within(x.shape[-2:])
+        return x if self == WHOLE else x[..., rows, columns]
 
     def resized(self, field: Tensor, size: Sequence[int]) -> Tensor:
         """`of(resize(field, size))`, without resizing the rest."""
@@ -66,7 +67,8 @@ def windows(weight: Tensor, size: Sequence[int]) -> list[Window]:
         return [WHOLE]
     down, across = map(math.gcd, weight.shape[-2:], size)
     # Interpolation carries a weight half way into the next cell.
-    is_used = cv2.dilate(weight.numpy().any((0, 1)).view(np.uint8), np.ones((3, 3), np.uint8))
+    is_used = np.asarray(weight.numpy().any((0, 1)), np.uint8)
+    cv2.dilate(is_used, np.ones((3, 3), np.uint8), is_used)
     tall, wide = len(is_used) // down, is_used.shape[1] // across
     found = []
     for top, bottom in itertools.pairwise(sorted({down * n // BANDS for n in range(BANDS + 1)})):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vfi_cli.models import ops
+from vfi_cli.models import ops, sampling
 from vfi_cli.models.base import Shared
 from vfi_cli.models.compose import static_similarity
 from vfi_cli.models.layouts import pixel_unshuffle
@@ -77,7 +77,7 @@ def for_overlays(static_mask: Tensor, flow: Tensor) -> Tensor:
 
 def _lumas(inputs: RefinerInputs, to_ends: Tensor) -> list[Tensor]:
     flows = ops.resize(to_ends, inputs.lumas.shape[-2:])
-    left, right = grid.sides(ops.warp(inputs.lumas, flows, "bilinear"))
+    left, right = grid.sides(sampling.warp(inputs.lumas, flows, "bilinear"))
     mean, difference = left.lerp(right, 0.5), left - right
     blocks = pixel_unshuffle(mean, 4)
     brightness = blocks.mean(1, keepdim=True)

@@ -15,9 +15,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models import ops
-from vfi_cli.models.ops import Lattice, constant, resize
-from vfi_cli.models.ops import wide_blur as wide_blur
+from vfi_cli.models import sampling
+from vfi_cli.models.blur import wide_blur as wide_blur
+from vfi_cli.models.ops import constant, resize
+from vfi_cli.models.sampling import Lattice
 
 CELLS, CORNERS = Lattice(0, 1, 0.5), Lattice(1, 2, 1)  # where flows lead, among either
 
@@ -167,12 +168,12 @@ def sample(values: Tensor, flow: Tensor) -> Tensor:
 
     A flow (N, 2, h, w) gives (N, C, h, w). K flows (N, 2, K, h, w) give (N, C, K, h, w).
     """
-    return ops.sample(values, flow, CORNERS if values.shape[-1] > flow.shape[-1] else CELLS)
+    return sampling.sample(values, flow, CORNERS if values.shape[-1] > flow.shape[-1] else CELLS)
 
 
 def splat(values: Tensor, flow: Tensor) -> Tensor:
     """Forward warp: the sum at each cell of the values (N, C, h, w) that the flow takes there."""
-    return ops.splat(values, flow, CELLS)
+    return sampling.splat(values, flow, CELLS)
 
 
 def outside(flow: Tensor) -> Tensor:

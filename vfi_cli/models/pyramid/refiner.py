@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from vfi_cli.models import ops
+from vfi_cli.models import ops, sampling
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.layouts import pixel_shuffle, pixel_unshuffle, planar
 from vfi_cli.models.pyramid import grid
@@ -135,7 +135,7 @@ def _steer(
     whole where the matches are torn. Holding makes what has no match fade in place.
     """
     change, shift, resample, smooth, hold, logit = steering.split(STEERING, 1)
-    flow = ops.warp(flow, resample * (RESAMPLE_PIXELS / spacing), "bilinear")
+    flow = sampling.warp(flow, resample * (RESAMPLE_PIXELS / spacing), "bilinear")
     moving = 1 - _gate(hold, bias=-3)
     flow = torch.addcmul(change, flow.lerp(blurred, _gate(smooth, bias=-3)), moving)
     offset = torch.addcmul(offset * moving, shift, 2 * t * (t - 1))

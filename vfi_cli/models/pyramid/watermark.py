@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models import ops
+from vfi_cli.models import ops, sampling
 from vfi_cli.models.base import Prediction, Shared
 from vfi_cli.models.pyramid import grid
 from vfi_cli.models.pyramid.splatting import SplatInputs
@@ -65,7 +65,7 @@ def keep_watermark(made: Prediction, watermark: Watermark, t: Tensor) -> Predict
     with grid.measuring(t):
         # residual = behind, moved to time t, less behind, faded in place
         behind, size = grid.as_pairs(behind), made.residual.shape[2:]
-        moved = ops.warp(behind, grid.paired(-t * flow, (1 - t) * flow), "bilinear")
+        moved = sampling.warp(behind, grid.paired(-t * flow, (1 - t) * flow), "bilinear")
         residual, rest = torch.lerp(*grid.sides(moved.sub_(behind)), t), 1 - share
         return replace(
             made,
@@ -94,12 +94,12 @@ def _layer_edges(luma: Tensor, flow: Tensor, behind_flow: Tensor) -> tuple[Tenso
     That difference of the first frame and that of the second have only layer(x) in common.
     """
     other, both_ways = grid.swapped(luma), grid.paired(behind_flow, -behind_flow)
-    mismatch = _slopes(luma - ops.warp(other, both_ways, "bilinear"))
+    mismatch = _slopes(luma - sampling.warp(other, both_ways, "bilinear"))
     edges, shown = grid.minmod(*grid.sides(mismatch)), grid.sides(_slopes(luma))
     # Each frame's own estimate of the edges, given those at the far end of its flow
-    estimates = mismatch.add_(ops.warp(grid.twice(edges), both_ways, "bilinear"))
+    estimates = mismatch.add_(sampling.warp(grid.twice(edges), both_ways, "bilinear"))
     left = (estimates.unflatten(0, (-1, 2)) - edges[:, None]).flatten(1, 2)
-    by_flow = _slopes(luma - ops.warp(other, ops.resize(flow, luma.shape[2:]), "bilinear"))
+    by_flow = _slopes(luma - sampling.warp(other, ops.resize(flow, luma.shape[2:]), "bilinear"))
     in_place, common = torch.sub(*shown), grid.minmod(*shown)
     parts = [left, grid.minmod(edges, common), edges, grid.side_by_side(by_flow), in_place]
     sizes = grid.fast_sum(grid.pool(torch.cat(parts, 1).abs_()).unflatten(1, (-1, 2)), 2)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vfi_cli.models.ops import warp
 from vfi_cli.models.pyramid import grid
 from vfi_cli.models.pyramid.grid import length
+from vfi_cli.models.sampling import warp
 
 BLOCK_CELLS = 8
 MISMATCH = 0.03  # in luma: beyond it, a place is taken to be hidden or wrongly matched

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from vfi_cli.models import ops
+from vfi_cli.models import sampling
 from vfi_cli.models.base import Prediction
 from vfi_cli.models.layouts import pixel_shuffle, planar
 from vfi_cli.models.pyramid import grid
@@ -36,7 +36,7 @@ class FlowRefiner(nn.Module):
         outputs = pixel_shuffle(outputs, 2).split(list(OUTPUTS.values()), 1)
         change, shift, mask_logit, static_mask, resample = outputs
         # Taking the flow from a little way off sharpens a motion boundary.
-        flow = ops.warp(smooth, 4 * resample, "bilinear") + change
+        flow = sampling.warp(smooth, 4 * resample, "bilinear") + change
         offset = torch.addcmul(offset, shift, 2 * t * (t - 1))
         return Prediction(
             flows=grid.side_by_side(flows_to_ends(flow, offset, t)),

@@ -1,4 +1,4 @@
-"""The VapourSynth filter, on the real package. That needs Python 3.12, and is an extra."""
+"""The VapourSynth filter, on the real package."""
 
 import random
 from fractions import Fraction

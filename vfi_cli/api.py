@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vfi_cli.convert.arrays import ArrayClip
 from vfi_cli.convert.batch import run_batch
@@ -22,8 +22,7 @@ from vfi_cli.results import Result
 from vfi_cli.video.input.clock import DEFAULT_RATE
 from vfi_cli.video.paths import is_still
 
-Name = str | os.PathLike[str]
-Frames = TypeVar("Frames")
+type Name = str | os.PathLike[str]
 _log_note = logging.getLogger("vfi_cli").warning
 
 
@@ -54,7 +53,7 @@ def upsample(
         return Conversion(paths[0], destination, runner, progress, note, stills=stills).run()
 
 
-def interpolate(
+def interpolate[Frames](
     frames: Frames,
     factor: Number | None = None,
     *,

@@ -13,7 +13,7 @@ from vfi_cli.bench.run import SIGNATURE
 from vfi_cli.bench.scoring import Score
 
 _LINE_POINTS = 11  # the height of a label
-Spot = tuple[
+type Spot = tuple[
     str, tuple[float, float], float
 ]  # a label, its circle's centre, and its radius in points
 

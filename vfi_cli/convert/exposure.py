@@ -9,7 +9,7 @@ from torch import Tensor
 from vfi_cli.engine.frames import coding, finite, mix
 from vfi_cli.frame import Picture
 
-Curve = Callable[[Tensor], Tensor]  # takes values from 0 up, and may work in place
+type Curve = Callable[[Tensor], Tensor]  # takes values from 0 up, and may work in place
 _GAMMA = 2.2
 _M1, _M2 = 2610 / 16384, 2523 / 32  # PQ and HLG, from ITU-R BT.2100
 _C1, _C2, _C3 = 107 / 128, 2413 / 128, 2392 / 128

@@ -36,7 +36,7 @@ class RenderedFrame(Frame):
     is_new: bool  # made by the model
 
 
-PipelineItem = SourceMarker | RenderedFrame
+type PipelineItem = SourceMarker | RenderedFrame
 
 
 @dataclass

@@ -6,11 +6,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from typing import TypeVar
 
 import cv2
 
-Item = TypeVar("Item")
 _JOIN_SECONDS = 2  # a thread that waits for standard input cannot be stopped
 _CORES_PER_OPENCV_THREAD = 4
 
@@ -27,7 +25,7 @@ def few_opencv_threads() -> Iterator[None]:
 
 
 @contextmanager
-def read_ahead(items: Generator[Item, None, None], depth: int) -> Iterator[Iterator[Item]]:
+def read_ahead[Item](items: Generator[Item, None, None], depth: int) -> Iterator[Iterator[Item]]:
     """Start on `items` at once, and keep up to `depth` of them ready."""
     ready: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(depth)
     stopping = threading.Event()
@@ -62,7 +60,9 @@ def read_ahead(items: Generator[Item, None, None], depth: int) -> Iterator[Itera
 
 
 @contextmanager
-def write_behind(write: Callable[[Item], None], depth: int) -> Iterator[Callable[[Item], None]]:
+def write_behind[Item](
+    write: Callable[[Item], None], depth: int
+) -> Iterator[Callable[[Item], None]]:
     """Yield a `write` that returns at once unless `depth` items are waiting.
 
     However it ends, the items that were written are the first ones, with none left out.

@@ -12,7 +12,7 @@ from vfi_cli.errors import HIGHEST_FACTOR, HIGHEST_RATE, LOWEST_RATE, MOST_SPEED
 from vfi_cli.video.input.clock import nearest_ntsc
 from vfi_cli.video.input.fields import CHOICES as FIELD_CHOICES
 
-Number = int | float | str | Fraction
+type Number = int | float | str | Fraction
 _NUMBER = r"(\d{1,20}(\.\d{0,20})?|\.\d{1,20})"
 _LARGEST_LIST_BYTES = 10**7
 

@@ -11,7 +11,7 @@ from PIL import Image
 from vfi_cli.errors import VfiError
 from vfi_cli.video.paths import contents, is_image
 
-Triplet = tuple[Path, Path, Path]  # first, middle, last
+type Triplet = tuple[Path, Path, Path]  # first, middle, last
 
 SNU_FILM_LEVELS = ("easy", "medium", "hard", "extreme")
 _UCF101_NAMES = ("frame_00.png", "frame_01_gt.png", "frame_02.png")

@@ -13,7 +13,7 @@ from vfi_cli.models.compose import luma_change, static_similarity
 from vfi_cli.models.ops import resize, to_integers
 
 LARGEST_FLOAT_SAMPLE = 1e30  # weighted sums of such samples are still finite in float32
-Size = tuple[int, int]
+type Size = tuple[int, int]
 
 
 @dataclass(eq=False)

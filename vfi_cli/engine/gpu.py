@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from vfi_cli.frame import Picture
 
 WARM_UP_CALLS = 2  # a shape seen less often is not worth recording
 MAX_GRAPHS = 3  # each keeps its working memory for good
-Output = TypeVar("Output")
 
 
 class Transfer:
@@ -75,11 +74,11 @@ class Recording(NamedTuple):
     outputs: Any
 
 
-def graphed(function: Callable[..., Output], device: torch.device) -> Callable[..., Output]:
+def graphed[Output](function: Callable[..., Output], device: torch.device) -> Callable[..., Output]:
     return CudaGraphCache(function) if device.type == "cuda" else function
 
 
-class CudaGraphCache(Generic[Output]):
+class CudaGraphCache[Output]:
     """Launches a function's many small kernels as one, once its input shapes have recurred.
 
     Inputs and outputs are tensors, perhaps in lists and dicts. Any other input is a constant.

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Self, SupportsFloat, TypeVar
+from typing import Self, SupportsFloat
 
 import cv2
 import numpy as np
@@ -34,9 +34,7 @@ from vfi_cli.weights import Weights, load_weights
 
 RANGE_MARGIN = 0.5  # tensors may overshoot [0, 1] by this, as a sharp resize does
 CACHED_KERNELS = 256
-Output = TypeVar("Output")
-Ends = tuple[Picture, Picture]
-Image = TypeVar("Image", np.ndarray, Tensor)
+type Ends = tuple[Picture, Picture]
 
 
 class Interpolator:
@@ -109,7 +107,7 @@ class Interpolator:
     def dtype(self) -> torch.dtype:
         return self._estimator.dtype
 
-    def between(
+    def between[Image: (np.ndarray, Tensor)](
         self, first: Image, second: Image, times: Sequence[SupportsFloat] = (0.5,)
     ) -> list[Image]:
         """The frames at `times` in [0, 1], in the form that the inputs have.
@@ -156,7 +154,7 @@ class Interpolator:
             for gap in gaps
         ]
 
-    def _in_safe_precision(self, work: Callable[[], Output]) -> Output:
+    def _in_safe_precision[Output](self, work: Callable[[], Output]) -> Output:
         """Wait for the work. If the model overflowed, redo it in a wider type, and keep to that."""
         while True:
             made = work()

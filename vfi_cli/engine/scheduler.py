@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
@@ -25,9 +24,9 @@ HELD_BYTES_PER_PIXEL = 12  # by each pair of a batch
 USUAL_THREADS, MAX_THREADS = 4, 8  # more would queue for Python's interpreter lock
 LIGHT_THREADS_BYTES = 800 << 20  # half of what a whole conversion of 1080p may take
 
-Requests = Sequence[tuple[PairContext, float]]  # each is a frame to make: a pair, and a time in it
-Item = TypeVar("Item")
-Output = TypeVar("Output")
+type Requests = Sequence[
+    tuple[PairContext, float]
+]  # each is a frame to make: a pair, and a time in it
 
 
 class CpuThreadPool:
@@ -38,7 +37,7 @@ class CpuThreadPool:
         # The threads must not refer to this object, or it and they would never end.
         self._pool = ThreadPoolExecutor(count, "vfi-model", _use_cores, (cores // count,))
 
-    def map(
+    def map[Item, Output](
         self, work: Callable[[Item], Output], items: Sequence[Item], always: bool = False
     ) -> list[Output]:
         """A lone item gets all the cores, unless `always`: rounding depends on how many it has."""
@@ -89,7 +88,7 @@ class BatchScheduler:
         """How many frames of this size are best made together."""
         return self._batch(size) * self._thread_count(size)
 
-    def make(
+    def make[Output](
         self, requests: Requests, finish: Callable[[DeviceFrame], Output], repeatable: bool = False
     ) -> list[Output]:
         """The frame for each request, passed through `finish` as soon as it can be.
@@ -113,7 +112,7 @@ class BatchScheduler:
             half //= 2
         return [finish(nodes[node]) for node in wanted]
 
-    def _direct(
+    def _direct[Output](
         self, requests: Requests, finish: Callable[[DeviceFrame], Output], repeatable: bool
     ) -> list[Output]:
         def run(batch: Requests) -> list[Output]:
@@ -186,7 +185,7 @@ class BatchScheduler:
         return self.estimator.memory_bytes // needed
 
 
-def _dealt(items: Sequence[Item], most: int, threads: int) -> list[Sequence[Item]]:
+def _dealt[Item](items: Sequence[Item], most: int, threads: int) -> list[Sequence[Item]]:
     """Batches of at most `most`, and smaller if that gives every thread one."""
     size = max(1, min(most, math.ceil(len(items) / threads)))
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -7,10 +7,12 @@ from torch import Tensor, nn
 
 from vfi_cli.models.ops import scale_flows
 
-Mode = Literal["direct", "recursive"]
-Features = list[Tensor]  # whatever a model keeps of one frame; each has the batch axis first
-Shared = dict[str, Tensor]  # likewise, of one pair, which may have several rows
-Fields = dict[str, Tensor]  # a `Prediction`'s parts by name, for code that treats them all alike
+type Mode = Literal["direct", "recursive"]
+type Features = list[Tensor]  # whatever a model keeps of one frame; each has the batch axis first
+type Shared = dict[str, Tensor]  # likewise, of one pair, which may have several rows
+type Fields = dict[
+    str, Tensor
+]  # a `Prediction`'s parts by name, for code that treats them all alike
 
 
 class Neighbour(NamedTuple):

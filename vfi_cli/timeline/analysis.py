@@ -6,20 +6,19 @@ Step `i` is the passage from frame `i - 1` to frame `i`. A unique frame is one t
 from collections.abc import Callable
 from fractions import Fraction
 from functools import wraps
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from vfi_cli.timeline import cuts, repeats
 from vfi_cli.timeline.repeats import LONGEST_HOLD_FRAMES
 from vfi_cli.timeline.window import CONTEXT_FRAMES, Window
 
-Event = Literal["cut", "flash", "repeat"]
-Answer = TypeVar("Answer")
+type Event = Literal["cut", "flash", "repeat"]
 
 LONGEST_FLASH_FRAMES = 3
 PAUSE_SECONDS = Fraction(1, 2)
 
 
-def _memoised(method: Callable[[Any, int], Answer]) -> Callable[[Any, int], Answer]:
+def _memoised[Answer](method: Callable[[Any, int], Answer]) -> Callable[[Any, int], Answer]:
     """Work a method out once for each index, while that index is within the window."""
 
     @wraps(method)

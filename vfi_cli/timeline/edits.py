@@ -12,7 +12,7 @@ from vfi_cli.frame import Frame
 from vfi_cli.timeline.window import CONTEXT_FRAMES
 
 # The frames from a time on, after at least so many earlier ones if there are any.
-Read = Callable[[Fraction, int], Generator[Frame, None, None]]
+type Read = Callable[[Fraction, int], Generator[Frame, None, None]]
 
 
 @dataclass(frozen=True)

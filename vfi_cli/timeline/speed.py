@@ -8,7 +8,7 @@ from fractions import Fraction
 from itertools import accumulate, pairwise
 from operator import itemgetter
 
-Speeds = Sequence[tuple[Fraction, Fraction]]  # rising source times, and the speed at each
+type Speeds = Sequence[tuple[Fraction, Fraction]]  # rising source times, and the speed at each
 _RAMP_PIECES = 128
 _NANOSECONDS = 10**9
 

@@ -13,7 +13,7 @@ from vfi_cli.errors import VfiError
 VERSION = 1
 CHECKPOINT_NAME = "checkpoint.pt"
 WAY_OUT = "Choose another --out, or delete that folder to start again."
-Row = dict[str, float]  # "step", "minutes", and whatever was measured then
+type Row = dict[str, float]  # "step", "minutes", and whatever was measured then
 
 
 @dataclass

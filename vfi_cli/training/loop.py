@@ -24,7 +24,7 @@ from vfi_cli.training.records import Records
 from vfi_cli.training.trainer import Trainer, lr_scale
 from vfi_cli.training.validation import held_out_set
 
-Say = Callable[[str], None]
+type Say = Callable[[str], None]
 
 
 def train(job: Job, device: str | None = None, say: Say = print) -> History:

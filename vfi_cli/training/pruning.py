@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from vfi_cli.errors import VfiError
 from vfi_cli.models.pyramid.trunk import Hourglass, Trunk
 
-Kept = Tensor | slice  # channels
+type Kept = Tensor | slice  # channels
 ALL = slice(None)
 
 
@@ -29,8 +29,8 @@ def prune(large: nn.Module, small: nn.Module) -> None:
         source, (parent, _, last) = sources[name], name.rpartition(".")
         layers = _paired_layers(name, source, target)
         kept = channels[name] = _strongest(name, *zip(*layers, strict=True))
-        for pair in layers:
-            _copy(*pair, kept, kept)
+        for wide, narrow in layers:
+            _copy(wide, narrow, kept, kept)
         if isinstance(source, Hourglass):
             _copy(source.down, target.down, kept, channels[parent])
             _copy(source.up, target.up, channels[parent], kept)

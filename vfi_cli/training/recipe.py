@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -25,8 +25,7 @@ RECIPES = Path(__file__).with_name("recipes")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
-Tables = dict[str, Any]
-NetworkSettings = TypeVar("NetworkSettings")
+type Tables = dict[str, Any]
 
 
 class Table(BaseModel):
@@ -102,7 +101,7 @@ class ReportTable(Table):
     validate_minutes: NonNegativeFloat = 5
 
 
-class Recipe(Table, Generic[NetworkSettings]):
+class Recipe[NetworkSettings](Table):
     version: Literal[1, 2, 3] = 1
     prune: bool = False  # the starting weights are cut down to `network`
     network: NetworkSettings

@@ -25,7 +25,7 @@ from vfi_cli.weights import save_weights
 SAMPLE_ROWS = 4
 SAMPLE_PIXELS = 192
 CAPTIONS = ("inputs overlaid", "made", "truth", "error x4")
-Baselines = dict[str, dict[str, float]]  # for each set's measure, the PSNR of each rival
+type Baselines = dict[str, dict[str, float]]  # for each set's measure, the PSNR of each rival
 
 
 class Records:

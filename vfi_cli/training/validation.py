@@ -23,7 +23,7 @@ from vfi_cli.training.recipe import Recipe, ValidationTable
 if TYPE_CHECKING:
     from vfi_cli.training.data.excerpts import Excerpt
 
-Frames = Sequence[np.ndarray]  # first, middle and second: uint8 RGB, (H, W, 3)
+type Frames = Sequence[np.ndarray]  # first, middle and second: uint8 RGB, (H, W, 3)
 SCENE_PIXELS = 128
 SCENE_SEED = 1  # training's seeds are drawn from 2**63, so it never meets these scenes
 

@@ -8,7 +8,7 @@ import av
 from av.filter import Graph
 from av.filter.context import FilterContext
 
-Chain = Sequence[tuple[str, str | None]]  # each filter's name and arguments
+type Chain = Sequence[tuple[str, str | None]]  # each filter's name and arguments
 
 
 def filtered(frames: Iterable[av.VideoFrame], chain: Chain) -> Iterator[av.VideoFrame]:

@@ -188,6 +188,6 @@ def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
     sample = "<f4" if "f32" in name else "<f2" if "f16" in name else "<u2" if bits > 8 else "u1"
     arrays = []
     for plane in frame.planes:
-        rows = np.frombuffer(plane, sample).reshape(plane.height, -1)  # type: ignore[call-overload]
+        rows = np.frombuffer(plane, sample).reshape(plane.height, -1)
         arrays.append(rows[:: 1 if plane.line_size > 0 else -1, : plane.width])
     return arrays

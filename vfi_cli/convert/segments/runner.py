@@ -18,7 +18,7 @@ from vfi_cli.errors import VfiError, setup_errors
 if TYPE_CHECKING:
     from vfi_cli.engine.interpolator import Interpolator
 
-Note = Callable[[str], object]
+type Note = Callable[[str], object]
 _POLL_SECONDS = 0.5
 
 

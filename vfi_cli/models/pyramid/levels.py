@@ -11,7 +11,7 @@ from torch.nn import functional
 from vfi_cli.models.ops import half_log_
 from vfi_cli.models.pyramid import features, grid
 
-Offsets = tuple[tuple[int, int], ...]  # (dx, dy)
+type Offsets = tuple[tuple[int, int], ...]  # (dx, dy)
 NEIGHBOURS = ((2, 0), (-2, 0), (0, 2), (0, -2), (3, 3), (3, -3), (-3, 3), (-3, -3))  # in cells
 FAR_NEIGHBOURS = ((7, 0), (-7, 0), (0, 7), (0, -7))
 

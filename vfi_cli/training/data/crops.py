@@ -73,7 +73,7 @@ def _plan(
     """The frames, each one's (row, column) in an even pan, corners to try, and how to turn it."""
     room, t = (frames.shapes[pick.frames[0]] - side).clip(min=0), pick.t
     reach = np.minimum(room, settings.pan) * rng.choice([0, rng.random()]) / t.denominator
-    step = [int(rng.uniform(-most, most)) for most in reach]
+    step = [int(rng.uniform(-most, most)) for most in reach.flat]
     pans = np.outer([-t.numerator, 0, t.denominator - t.numerator], step)
     limits = list(zip(-pans.min(0), room - pans.max(0), strict=True))
     corners = [rng.randint(*limit) for limit in limits * settings.crop_tries]

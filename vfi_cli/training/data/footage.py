@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -23,10 +23,9 @@ if TYPE_CHECKING:
 
 # A change to these would make resumed runs validate on frames that they have trained on.
 HELD_OUT_EXCERPTS, HELD_OUT_FRAMES, HELD_OUT_SHARE = 8, 10, 0.2  # each is a limit
-Item = TypeVar("Item")
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of them, evenly spaced."""
     count = min(count, len(items))
     return [items[len(items) * (2 * index + 1) // (2 * count)] for index in range(count)]

@@ -10,7 +10,7 @@ from torch.nn import functional
 from vfi_cli.training.data.batch import Batch
 from vfi_cli.training.recipe import AdversaryTable
 
-Terms = dict[str, Tensor]
+type Terms = dict[str, Tensor]
 ADVERSARIAL_TERMS = ("frame_gan", "sequence_gan")
 
 

@@ -38,7 +38,7 @@ class PerceptualLoss(nn.Module):
             raise VfiError(f"Cannot read {settings.backbone} from {path}: {error}.") from None
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION).view(3, 1, 1))
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     def forward(self, frames: Sequence[Tensor], truth: Tensor) -> dict[str, Tensor]:
         """The mean over `frames`, which are attempts at the same truth."""

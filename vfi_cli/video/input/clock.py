@@ -11,7 +11,7 @@ import numpy as np
 
 from vfi_cli.video.properties import exact
 
-Discontinuities = Sequence[tuple[int, Fraction]]  # from this byte on, add so many seconds
+type Discontinuities = Sequence[tuple[int, Fraction]]  # from this byte on, add so many seconds
 DEFAULT_RATE = Fraction(24)
 _FILM, _NTSC = Fraction(24000, 1001), Fraction(30000, 1001)
 _STANDARD_RATES = (

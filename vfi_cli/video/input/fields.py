@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from itertools import chain, groupby, repeat
-from typing import TypeVar
 
 import av
 
@@ -14,7 +13,6 @@ from vfi_cli.video.input.decoding import DecodedFrame
 from vfi_cli.video.input.field_pattern import REACH_FRAMES, Verdict, judge
 from vfi_cli.video.pixels import to_frame, to_picture
 
-Item = TypeVar("Item")
 CHOICES = ("auto", "progressive", "interlaced", "telecined")
 CONTEXT_FRAMES = REACH_FRAMES + 3  # combing and the deinterlacer each read a frame further
 _NOTES = {
@@ -44,7 +42,7 @@ def progressive(
             yield from _deinterlaced(stretch, order) if kind == "interlaced" else stretch
 
 
-def _around(items: Iterable[Item], reach: int) -> Iterator[tuple[list[Item], int]]:
+def _around[Item](items: Iterable[Item], reach: int) -> Iterator[tuple[list[Item], int]]:
     """For each item, those within reach of it and its place among them."""
     window: deque[Item | None] = deque([None] * (2 * reach), 2 * reach + 1)
     for item in chain(items, repeat(None, reach)):

@@ -185,7 +185,7 @@ def _retimed(frames: Iterator[av.AudioFrame], wsola: Wsola) -> Iterator[av.Audio
         for block in wsola.push(frame.to_ndarray().reshape(frame.samples, -1)):
             made = av.AudioFrame("flt", frame.layout, len(block))
             made.sample_rate = frame.sample_rate
-            np.frombuffer(made.planes[0], np.float32, block.size)[:] = block.ravel()  # type: ignore[call-overload]
+            np.frombuffer(made.planes[0], np.float32, block.size)[:] = block.ravel()
             yield made
 
 

@@ -15,7 +15,7 @@ from vfi_cli.training.scene_settings import SceneSettings
 BALL_SPEED = 50.0  # beyond it, no level of a pyramid both sees a ball and reaches it
 DRIFT_SPEEDS = (2.0, 24.0)  # of credits and of snow
 MAX_SWING = 0.7  # radians that a limb turns by
-Layer = tuple[Tensor, Tensor]  # `Shot.film`'s views and flow
+type Layer = tuple[Tensor, Tensor]  # `Shot.film`'s views and flow
 
 
 class Cast:

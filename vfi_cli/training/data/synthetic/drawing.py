@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 TEXTURE_SIDE = 256
-Colour = tuple[int, ...]
+type Colour = tuple[int, ...]
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

@@ -17,7 +17,7 @@ SHAPE_SIDE = 240
 SOLID, INK, ACCENT = (255, 0, 0), (255, 255, 0), (255, 0, 255)
 CENTRE = np.full(2, SHAPE_SIDE / 2)
 LETTERS = list(string.ascii_letters + string.digits + " " * 9)
-Draw = Callable[[np.ndarray, Generator, Generator], None]
+type Draw = Callable[[np.ndarray, Generator, Generator], None]
 
 
 def shape(draw: Draw, seed: int) -> np.ndarray:

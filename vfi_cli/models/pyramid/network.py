@@ -184,20 +184,14 @@ class LearnedPyramid(Pyramid):
         for index in reversed(range(len(encoded) // 3)):
             matcher = self.coarse if index else self.finest
             pair = matcher.prepare(*encoded[3 * index : 3 * index + 3])
-            for _ in range(self._passes(index, is_coarsest=not levels)):
+            # A second pass doubles a level's reach. It costs little but on the largest of them.
+            for _ in range(2 if index >= (1 if self.quality == "best" else 2) else 1):
                 levels.append(matcher(pair, levels[-1] if levels else None, power))
         if not (training or self.quality == "fast"):
             flow = with_shared_motions(levels[-1].flow, yuv[:, :1], pair.keys)
             levels[-1] = levels[-1]._replace(flow=flow)
         pictures = RefinerInputs.of(lumas, yuv[:, 1:])._asdict()
         return pictures | {"unwarped": unwarped(lumas), "yuv": yuv}, levels
-
-    def _passes(self, index: int, is_coarsest: bool) -> int:
-        """A second pass doubles a level's reach. That counts most where the search starts, and at
-        stride 16, the finest on which it is cheap."""
-        if self.quality == "best":
-            return 2 if index >= 1 else 1
-        return 2 if index == 2 or (is_coarsest and index > 2) else 1
 
     def _refine(
         self, pictures: Shared, splatted: SplattedFlow, t: Tensor, training: bool

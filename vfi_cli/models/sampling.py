@@ -53,7 +53,7 @@ class Lattice(NamedTuple):
         gains, origins, *rest = (x[:, None] for x in terms) if flow.ndim == 5 else terms
         places = torch.addcmul(origins, flow, gains)
         for rows in rest:
-            places[:, 1:] += rows
+            places[:, 1:].add_(rows)
         return places
 
 

@@ -133,6 +133,6 @@ def _aligned(flow: Tensor, source: Tensor, target: Tensor) -> Tensor:
         bent = grid.sample(source, flow * (2 / BLOCK_PIXELS))
         slope = torch.cat(grid.gradients((bent + target) / 4), 1)
         sums = grid.wide_blur(grid.slope_products(slope, target - bent), 0)
-        step = grid.lucas_kanade(sums, LEAST_DAMPING)[0].clamp_(-1, 1)
+        step = grid.lucas_kanade(sums, LEAST_DAMPING).clamp_(-1, 1)
         flow = flow.add(grid.wide_blur(step, 2), alpha=BLOCK_PIXELS)
     return flow

@@ -120,10 +120,13 @@ def _lucas_kanade(mean: Tensor, difference: Tensor) -> Tensor:
     One of each is for a 4x4 block alone, and one for the block with its neighbours.
     """
     dx, dy = grid.gradients(mean)
-    products = (dx * dx, dy * dy, dx * dy, dx * difference, dy * difference)
+    products = (dx * dx, dx * dy, dy * dy, dx * difference, dy * difference)
     blocks = [n // 4 for n in mean.shape[2:]]
-    sums = torch.cat([ops.resize(product, blocks) for product in products], 1).mul_(16)
-    step, (xx, yy, xy) = grid.lucas_kanade(torch.stack([sums, grid.box(sums)], 2), 1e-3)
+    xx, xy, yy, xd, yd = (ops.resize(product, blocks) for product in products)
+    sums = torch.cat([xx, xy, xd, xy, yy, yd], 1).mul_(16)
+    sums = torch.stack([sums, grid.box(sums)], 2)
+    step = grid.lucas_kanade(sums, 1e-3)
+    xx, xy, _, _, yy, _ = sums.unbind(1)
     trace = xx + yy
     shape = [(xx - yy) / trace, 2 * xy / trace, affine(trace.log(), 1 / 4, 0.7)]
     return torch.cat([softsign(step.flatten(1, 2), 0.25) * 2, *shape], 1)

@@ -145,22 +145,20 @@ def upsample2x(x: Tensor, size: tuple[int, ...]) -> Tensor:
 
 def slope_products(slope: Tensor, difference: Tensor) -> Tensor:
     """What `lucas_kanade` wants sums of, from the gradient (N, 2, h, w) and d (N, 1, h, w)."""
-    return torch.cat([slope * slope, slope[:, :1] * slope[:, 1:], slope * difference], 1)
+    return (slope[:, :, None] * torch.cat([slope, difference], 1)[:, None]).flatten(1, 2)
 
 
-def lucas_kanade(sums: Tensor, least_damping: float) -> tuple[Tensor, list[Tensor]]:
+def lucas_kanade(sums: Tensor, least_damping: float) -> Tensor:
     """step = (J + damping I)^-1 (xd, yd), for the structure tensor J = [[xx, xy], [xy, yy]].
 
-    Axis 1 holds xx, yy, xy, xd and yd: sums of products of the gradient and the difference d.
-    Gives the step, with dx and dy on axis 1, and the damped xx, yy and xy.
+    Axis 1 holds the rows (xx, xy, xd) and (xy, yy, yd): sums of products of the gradient and the
+    difference d. Their xx and yy are damped in place. The step has dx and dy on axis 1.
     """
-    diagonal, xy, wanted = sums.split([2, 1, 2], 1)
-    damped = (diagonal + least_damping).add_(torch.add(*diagonal.split(1, 1)), alpha=0.03)
-    xx, yy = damped.split(1, 1)
-    determinant = torch.addcmul(xx * yy, xy, xy, value=-1)
-    # By Cramer's rule, (yy xd - xy yd, xx yd - xy xd) / determinant
-    swapped_step = torch.addcmul(damped * wanted.flip(1), xy, wanted, value=-1)
-    return (swapped_step / determinant).flip(1), [xx[:, 0], yy[:, 0], xy[:, 0]]
+    diagonal = sums[:, ::4]
+    diagonal.add_(affine(torch.add(*diagonal.split(1, 1)), 0.03, least_damping))
+    # By Cramer's rule, the rows' cross product is (-dx, -dy, 1) times the determinant.
+    scaled, determinant = torch.linalg.cross(*sums.chunk(2, 1), dim=1).split([2, 1], 1)
+    return torch.addcdiv(constant((0,), sums.device), scaled, determinant, value=-1)
 
 
 def sample(values: Tensor, flow: Tensor) -> Tensor:
@@ -179,6 +177,8 @@ def splat(values: Tensor, flow: Tensor) -> Tensor:
 def outside(flow: Tensor) -> Tensor:
     """Whether it leads beyond the picture's edge, (N, 1, h, w) from 0 to 1."""
     height, width = flow.shape[-2:]
-    middle = constant(((width - 1) / 2, (height - 1) / 2), flow.device)[:, None, None]
-    across, down = CELLS.places(flow).sub_(middle).abs_().sub_(middle).unbind(1)
+    half = constant((width / 2, height / 2), flow.device)[:, None, None]
+    middle = constant(((1 - width) / 2, (1 - height) / 2), flow.device)[:, None, None]
+    beyond = torch.addcmul(middle, CELLS.places(flow, (height, width)).abs_(), half)
+    across, down = beyond.unbind(1)
     return across.maximum(down).clamp_(0, 1)[:, None]

@@ -35,7 +35,7 @@ CONFIDENCE_DECAY = 12  # confidence = exp(-decay * L1 descriptor difference)
 SCORE_GAIN = 6
 COST_WEIGHTS = (0.3, 0.8, 0.3)  # before training: of the cell, of its 3x3 area, and of the distance
 MEASUREMENTS = 2 * features.CHANNELS + 2 + 4  # channels of `_measure`
-KNEES = (*[0.2] * features.CHANNELS, *[0.04] * features.CHANNELS, *[0.5] * 4)  # of its softsign
+KNEES = (*[0.2] * features.CHANNELS, *[0.04] * features.CHANNELS, *[0.5] * 4, 4)  # of its softsign
 
 
 class FeatureEncoder(nn.Module):
@@ -153,19 +153,16 @@ def _measure(own: Tensor, warped: Tensor, flow: Tensor) -> tuple[list[Tensor], l
     """
     difference = own - warped
     products = grid.slope_products(own[:, features.COLOURS :], difference[:, :1])
-    step = grid.lucas_kanade(grid.box(products), 1e-5)[0].clamp_(-1.5, 1.5)
+    step = grid.lucas_kanade(grid.box(products), 1e-5).clamp_(-1.5, 1.5)
     confidence = grid.l1_norm(difference).mul_(-CONFIDENCE_DECAY).exp_()
     ones = constant((1,), flow.device).expand_as(confidence)
     loads = torch.cat([ones, confidence, flow * confidence], 1)
     density, votes, arriving = grid.swapped(grid.splat(loads, flow)).split([1, 1, 2], 1)
     reverse = arriving.sub(flow, alpha=1e-4) / (-1e-4 - votes)
     # A cell that none arrives at is hidden in the other frame.
-    unbounded = torch.cat([own, difference, step, density - 1, votes], 1)
-    measurements = [
-        softsign(unbounded, constant(KNEES, flow.device)[:, None, None]),
-        grid.outside(flow),
-        grid.saturate(grid.l1_norm(flow), 4),
-    ]
+    unbounded = torch.cat([own, difference, step, density - 1, votes, grid.l1_norm(flow)], 1)
+    bounded = softsign(unbounded, constant(KNEES, flow.device)[:, None, None])
+    measurements = [bounded[:, :-1], grid.outside(flow), bounded[:, -1:]]
     return measurements, [reverse[:, :, None], (flow + step)[:, :, None]]
 
 

@@ -2,6 +2,8 @@ import hashlib
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -83,3 +85,14 @@ def test_the_manifest_describes_every_trained_model():
         assert hashlib.sha256(data).hexdigest() == entry["sha256"]
         assert entry["scores"] and all(stage["steps"] > 0 for stage in entry["stages"])
     assert sum(path.stat().st_size for path in weights.SHIPPED.iterdir()) < 45e6
+
+
+def test_no_model_imports_the_compiler_of_torch():
+    script = f"""
+import sys, numpy, vfi_cli
+first, second = numpy.random.default_rng(0).integers(0, 255, (2, 32, 32, 3), "u1")
+for model in {list(MODELS)}:
+    vfi_cli.Interpolator(model, device="cpu").between(first, second)
+print("sympy" in sys.modules, "torch._dynamo" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False", b"False"]

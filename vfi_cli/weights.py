@@ -116,6 +116,8 @@ def _read(path: Path, expected_sha256: str | None = None) -> Weights:
     import torch
     from safetensors import SafetensorError, safe_open
 
+    from vfi_cli.models.layers import NoRandomValues
+
     sha256 = _hash_file(path)
     if expected_sha256 not in (None, sha256):
         raise VfiError(f"{path} is damaged: its SHA-256 is not the manifest's. Reinstall vfi.")
@@ -129,7 +131,7 @@ def _read(path: Path, expected_sha256: str | None = None) -> Weights:
         settings = {
             k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()
         }
-        with torch.device("meta"):  # no time is spent on starting values
+        with torch.device("meta"), NoRandomValues():
             network = kind(kind.Settings(**settings))
         if _shapes(tensors) != _shapes(network.state_dict()):
             raise VfiError(f"The weights in {path} do not fit this version's {header['model']}.")

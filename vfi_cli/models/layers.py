@@ -1,9 +1,10 @@
 """Layers and starting values that the networks share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 # Neighbouring frames differ by little, so a network finds motion sooner in their mean and their
 # enlarged difference. A convolution over those two can do just what one over the frames can.
@@ -25,18 +26,22 @@ class JoiningConv(nn.Conv2d):
         return self(torch.cat(list(inputs), 1))
 
 
-def is_placeholder(module: nn.Module) -> bool:
-    """Whether it was built only to receive stored weights.
+class NoRandomValues(TorchFunctionMode):
+    """For a network that is built on the meta device, only to receive stored weights.
 
-    Drawing normal values for such a module imports torch's compiler, which takes seconds.
+    Drawing values there imports torch's compiler, which slows every start.
     """
-    return next(module.parameters()).is_meta
+
+    def __torch_function__(
+        self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None
+    ) -> object:
+        if func.__name__.endswith(("uniform_", "normal_")):
+            return None
+        return func(*args, **kwargs or {})
 
 
 def initialise(network: nn.Module, outputs: Sequence[nn.Conv2d | nn.ConvTranspose2d]) -> None:
     """Keep the signal's size from layer to layer, and start the outputs near zero."""
-    if is_placeholder(network):
-        return
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.kaiming_normal_(layer.weight, a=0.25)

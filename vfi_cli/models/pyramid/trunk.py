@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vfi_cli.models.layers import is_placeholder
 from vfi_cli.models.layouts import interleaved
 
 FEW_CELLS = 5000  # for fewer, a call costs more than a pass over the values
@@ -33,9 +32,8 @@ class Trunk(nn.Module):
         self.recall = nn.Conv2d(hidden, width, 1, bias=False) if hidden else None
         self.layers, self.lower = _convolutions(width, dilations), lower
         self.head = nn.Conv2d(width, outputs, 1)
-        if not is_placeholder(self):
-            for parameter in self.head.parameters():
-                nn.init.normal_(parameter, std=0.004)
+        for parameter in self.head.parameters():
+            nn.init.normal_(parameter, std=0.004)
 
     def forward(self, measurements: list[Tensor], hidden: Tensor | None = None) -> Tensor:
         """Each input and the result is (N, C, h, w)."""

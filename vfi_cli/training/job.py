@@ -21,7 +21,6 @@ from vfi_cli.training.init import (
     structured_init,
 )
 from vfi_cli.training.losses.terms import check_losses
-from vfi_cli.training.pruning import prune
 from vfi_cli.training.recipe import VERSION, Recipe, load_recipe, validated
 from vfi_cli.weights import Weights
 
@@ -107,7 +106,7 @@ class Job:
         network = network_class(self.model)(self.recipe.network)
         structured_init(network)
         if self.init:
-            (prune if self.recipe.prune else start_from)(mean_network(self.init), network)
+            start_from(mean_network(self.init), network)
         freeze_all_but(network, self.recipe.optimiser.only)
         return network
 

@@ -103,7 +103,6 @@ class ReportTable(Table):
 
 class Recipe[NetworkSettings](Table):
     version: Literal[1, 2, 3] = 1
-    prune: bool = False  # the starting weights are cut down to `network`
     network: NetworkSettings
     losses: dict[str, NonNegativeFloat]
     scenes: SceneSettings = SceneSettings()
@@ -136,15 +135,13 @@ def load_recipe(
     """Read a file, or a named recipe as it was in `version`.
 
     `network` has the settings of the weights to start from. They replace a named recipe's, but
-    for a greater width of MA-VFI and in one that prunes. They give way to the user's own file's.
+    for a greater width of MA-VFI, and give way to those of the user's own file.
     """
     if not named_recipes(model):
         raise VfiError(f"The {model} model has nothing to train.")
     named, own = _read_tables(model, source, version)
     if network and model == "ma-vfi":
         network = network | {"width": max(network["width"], named["network"].get("width", 0))}
-    if network and named.get("prune"):
-        network = network | named["network"]
     tables = _overlay(_overlay(named, {"network": network or {}}), own)
     chosen = own.get("batch", {})
     if tables["version"] != 1 and isinstance(chosen, dict) and not chosen.keys() & {"size", "crop"}:

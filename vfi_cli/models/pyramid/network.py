@@ -34,15 +34,13 @@ class PyramidSettings:
     dilations: tuple[int, ...] = (1, 2, 4, 1, 2)  # one 3x3 convolution for each
     finest_width: int = 32  # that level has three quarters of all cells
     finest_dilations: tuple[int, ...] = (1, 2, 3, 1)
-    encoder_dilations: tuple[int, ...] = (1, 2, 1)  # each encoder is as wide as its matcher
-    finest_encoder_dilations: tuple[int, ...] = (1, 1)
     refiner_widths: tuple[int, ...] = ()  # of the U-Net's levels, from 4x4 pixels down
     best_widths: tuple[int, ...] = ()  # of a second U-Net, which only the best quality runs
     polish_width: int = 48  # these two are of version 1's refiner
     polish_dilations: tuple[int, ...] = (1, 2, 1)
 
     def __post_init__(self) -> None:
-        stacks = [x for name, x in vars(self).items() if name.endswith("dilations")]
+        stacks = (self.dilations, self.finest_dilations, self.polish_dilations)
         widths = (self.width, self.finest_width, self.polish_width)
         sizes = (*widths, *self.refiner_widths, *self.best_widths, *itertools.chain(*stacks))
         if not (all(stacks) and 1 <= min(sizes) <= max(sizes) <= 1024):
@@ -150,12 +148,8 @@ class LearnedPyramid(Pyramid):
 
     def __init__(self, settings: PyramidSettings) -> None:
         super().__init__(settings)
-        self.coarse_encoder = FeatureEncoder(
-            settings.width, settings.encoder_dilations, keys=8, context=48
-        )
-        self.finest_encoder = FeatureEncoder(
-            settings.finest_width, settings.finest_encoder_dilations, keys=4, context=8
-        )
+        self.coarse_encoder = FeatureEncoder(settings.width, (1, 2, 1), keys=8, context=48)
+        self.finest_encoder = FeatureEncoder(settings.finest_width, (1, 1), keys=4, context=8)
         self.coarse = Matcher(settings.width, settings.dilations, context=48, searches=True)
         self.finest = Matcher(
             settings.finest_width, settings.finest_dilations, context=8, searches=False

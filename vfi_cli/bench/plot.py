@@ -13,9 +13,8 @@ from vfi_cli.bench.run import SIGNATURE
 from vfi_cli.bench.scoring import Score
 
 _LINE_POINTS = 11  # the height of a label
-type Spot = tuple[
-    str, tuple[float, float], float
-]  # a label, its circle's centre, and its radius in points
+# A label, its circle's centre, and its radius in points.
+type Spot = tuple[str, tuple[float, float], float]
 
 
 def write_plot(path: Path, measured: list[Score], reported: list[Score]) -> None:

@@ -19,7 +19,7 @@ WeightsFile = Annotated[str | None, valued("FILE", "Weights made by `vfi train`.
 Mode = Annotated[str | None, valued("direct|recursive", "Make each time at once, or by halving.")]
 Scale = Annotated[float | None, valued("S", "Estimate motion at this fraction of the size.")]
 Device = Annotated[str | None, valued("D", "cpu, cuda, cuda:N, xpu or mps. Default: the fastest.")]
-Precision = Annotated[str | None, valued("P", "fp32, fp16 or bf16. Default: the fastest.")]
+Precision = Annotated[str | None, valued("P", "fp32, fp16, bf16 or int8. Default: the fastest.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only errors.")]
 KeepRepeats = Annotated[bool, Option("--keep-repeats", help="Leave repeated frames as they are.")]
 Fields = Annotated[

@@ -21,9 +21,8 @@ from vfi_cli.video.output.tags import job_key_of
 from vfi_cli.video.output.writer import Writer
 from vfi_cli.video.paths import STDIO
 
-type Progress = Callable[
-    [int, int | None], object
-]  # frames done, and frames expected if that is known
+# Frames done, and frames expected if that is known.
+type Progress = Callable[[int, int | None], object]
 
 
 @dataclass

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 GPU_KINDS = ("cuda", "xpu")  # numbered, with streams and memory of their own, unlike Apple's mps
 DRIVER_TOOLS = ("nvidia-smi", "rocm-smi", "xpu-smi")
-PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "int8": "int8"}
 
 
 def parse_device(name: "str | torch.device | None") -> tuple[str, int | None]:
@@ -108,17 +108,20 @@ def unused_gpu_note(name: str | None, chosen: "torch.device") -> str | None:
 
 
 def choose_precision(
-    name: str | None, device: "torch.device", fits_fp16: bool = True
+    name: str | None, device: "torch.device", fits_fp16: bool = True, fits_int8: bool = False
 ) -> "torch.dtype":
-    """The named precision, or else fp16 on a GPU, bf16 on a CPU that has it, and fp32."""
+    """The named precision, or else fp16 on a GPU, and on a CPU bf16, int8 or fp32, as it can."""
     import torch
 
+    cpu = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    has_int8 = fits_int8 and cpu.get("avx2") and torch.backends.mkldnn.is_available()
     if named := parse_precision(name):
+        if named == "int8" and not has_int8:
+            raise VfiError("int8 is only for the present pyramid network, on a CPU with AVX2.")
         return getattr(torch, named)
     if is_gpu(device):
         return torch.float16 if fits_fp16 else safer_precision(torch.float16, device)
-    has_bf16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if has_bf16 else torch.float32
+    return torch.bfloat16 if cpu.get("avx512_bf16") else torch.int8 if has_int8 else torch.float32
 
 
 def training_precision(name: str, device: "torch.device") -> "torch.dtype":
@@ -146,10 +149,10 @@ def precision_name(dtype: "torch.dtype") -> str:
 
 
 def autocast(device: "torch.device", dtype: "torch.dtype") -> "torch.autocast":
-    """Run convolutions in `dtype`. Casts are not cached, which a CUDA graph could not replay."""
+    """Run convolutions in fp16 or bf16. Casts are not cached, which a graph could not replay."""
     import torch
 
-    reduced = dtype != torch.float32
+    reduced = dtype.itemsize == 2
     return torch.autocast(device.type, dtype if reduced else None, reduced, cache_enabled=False)
 
 

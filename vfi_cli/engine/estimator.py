@@ -14,6 +14,7 @@ from vfi_cli.engine.alignment import ZOOM, aligned
 from vfi_cli.engine.device import autocast, is_gpu
 from vfi_cli.engine.frames import DeviceFrame, FramePair, PairContext, Size, model_input
 from vfi_cli.engine.gpu import graphed
+from vfi_cli.engine.int8 import set_int8
 from vfi_cli.engine.tiles import in_tiles
 from vfi_cli.frame import Layout
 from vfi_cli.models.base import Features, Fields, Neighbour, Network, Prediction, Shared
@@ -39,12 +40,11 @@ class Estimator:
         """If the network is `owned`, nobody else uses it, and its weights' type may change."""
         self.network, self.spec = network, network.spec
         self.device, self.scale, self.fast = device, scale, network.quality == "fast"
-        self._full_weights = [
-            (layer, name, weight)
+        self._full_weights = {
+            layer: dict(layer.named_parameters())
             for layer in network.modules()
             if owned and isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
-            for name, weight in layer.named_parameters()
-        ]
+        }
         self.set_precision(dtype)
         self._sums: list[Tensor] = []
         if is_gpu(device):
@@ -55,8 +55,11 @@ class Estimator:
     def set_precision(self, dtype: torch.dtype) -> None:
         """Graphs that were recorded in another are dropped."""
         self.dtype = dtype
-        for layer, name, weight in self._full_weights:  # or autocast would cast them at every use
-            setattr(layer, name, nn.Parameter(weight.detach().to(dtype)))
+        stored = dtype if dtype.is_floating_point else torch.float32
+        for layer, weights in self._full_weights.items():
+            for name, weight in weights.items():  # or autocast would cast them at every use
+                setattr(layer, name, nn.Parameter(weight.detach().to(stored)))
+            set_int8(layer, dtype == torch.int8)
         self._run_encode = graphed(self._encode, self.device)
         self._run_match = graphed(self._match, self.device)
         self._run_refine = graphed(self._refine, self.device)

@@ -82,7 +82,8 @@ class Interpolator:
         self.network.quality = self.quality
 
         tune_malloc()
-        dtype = choose_precision(options.precision, self.device, spec.fits_fp16)
+        fits_int8 = spec.fits_int8 and owned
+        dtype = choose_precision(options.precision, self.device, spec.fits_fp16, fits_int8)
         with one_core():
             self._estimator = Estimator(self.network, self.device, dtype, scale, owned)
         self._scheduler = BatchScheduler(self._estimator, self.mode, batch_size)

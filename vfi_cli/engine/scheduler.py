@@ -24,9 +24,8 @@ HELD_BYTES_PER_PIXEL = 12  # by each pair of a batch
 USUAL_THREADS, MAX_THREADS = 4, 8  # more would queue for Python's interpreter lock
 LIGHT_THREADS_BYTES = 800 << 20  # half of what a whole conversion of 1080p may take
 
-type Requests = Sequence[
-    tuple[PairContext, float]
-]  # each is a frame to make: a pair, and a time in it
+# Each is a frame to make: a pair, and a time in it.
+type Requests = Sequence[tuple[PairContext, float]]
 
 
 class CpuThreadPool:

@@ -10,9 +10,7 @@ from vfi_cli.models.ops import scale_flows
 type Mode = Literal["direct", "recursive"]
 type Features = list[Tensor]  # whatever a model keeps of one frame; each has the batch axis first
 type Shared = dict[str, Tensor]  # likewise, of one pair, which may have several rows
-type Fields = dict[
-    str, Tensor
-]  # a `Prediction`'s parts by name, for code that treats them all alike
+type Fields = dict[str, Tensor]  # a `Prediction`'s parts by name, to treat them all alike
 
 
 class Neighbour(NamedTuple):
@@ -31,6 +29,7 @@ class Spec:
     has_motion: bool = True  # False: it predicts only a residual, and so only at full size
     matches: bool = False  # True: `predict` reads only its `match`, which neighbours may refine
     fits_fp16: bool = True  # False: its activations can pass 65,504
+    fits_int8: bool = False  # True: its 3x3 convolutions lose nothing that shows by 8 bits
     motion_pixels: int | None = None  # by default, larger pictures are scaled down to fit this
     scales: tuple[float, ...] = (1,)  # tried in turn for that, then their halves, and so on
     bytes_per_pixel: int = 0  # peak working memory for one new frame, in float32

@@ -1,7 +1,7 @@
 """Bidirectional flow from coarse to fine, splatted to each time and refined there."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
@@ -143,6 +143,7 @@ def _learns(part: nn.Module) -> bool:
 class LearnedPyramid(Pyramid):
     """Learned features, a cost volume and U-Nets."""
 
+    spec = replace(Pyramid.spec, fits_int8=True)
     INVERSE_TEMPERATURE, TRAINING_INVERSE_TEMPERATURE = 1.5, 1.0
     GUIDES_ACCELERATION = True
 

@@ -25,10 +25,8 @@ def aligned(flows: Tensor, first: Tensor, second: Tensor, t: Tensor) -> Tensor:
     for _ in range(STEPS):
         left, right = grid.sides(warp(lumas, resize(to_ends, size), "bilinear"))
         d, (dx, dy) = left - right, grid.gradients((left + right).mul_(0.25))
-        products = (dx * dx, dx * dy, dy * dy, dx * d, dy * d, d * d)
-        xx, xy, yy, xd, yd, dd = (resize(product, flows.shape[-2:]) for product in products)
-        xx, yy = (x.add_(dd, alpha=MISMATCH_DAMPING) for x in (xx, yy))
-        sums = torch.cat([xx, xy, xd, xy, yy, yd], 1)
+        sums = grid.slope_means(dx, dy, d, flows.shape[-2:])
+        sums[:, ::4].add_(resize(d * d, flows.shape[-2:]), alpha=MISMATCH_DAMPING)  # to xx and yy
         step = grid.lucas_kanade(sums.lerp_(grid.box(sums), NEIGHBOURS_SHARE), LEAST_DAMPING)
         step.clamp_(-LONGEST_STEP_PIXELS, LONGEST_STEP_PIXELS)
         to_ends = torch.addcmul(to_ends, grid.paired(step, step), shares)

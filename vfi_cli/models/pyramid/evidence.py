@@ -120,10 +120,7 @@ def _lucas_kanade(mean: Tensor, difference: Tensor) -> Tensor:
     One of each is for a 4x4 block alone, and one for the block with its neighbours.
     """
     dx, dy = grid.gradients(mean)
-    products = (dx * dx, dx * dy, dy * dy, dx * difference, dy * difference)
-    blocks = [n // 4 for n in mean.shape[2:]]
-    xx, xy, yy, xd, yd = (ops.resize(product, blocks) for product in products)
-    sums = torch.cat([xx, xy, xd, xy, yy, yd], 1).mul_(16)
+    sums = grid.slope_means(dx, dy, difference, [n // 4 for n in mean.shape[2:]]).mul_(16)
     sums = torch.stack([sums, grid.box(sums)], 2)
     step = grid.lucas_kanade(sums, 1e-3)
     xx, xy, _, _, yy, _ = sums.unbind(1)

@@ -8,7 +8,7 @@ one kernel is quicker than several.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -146,6 +146,13 @@ def upsample2x(x: Tensor, size: tuple[int, ...]) -> Tensor:
 def slope_products(slope: Tensor, difference: Tensor) -> Tensor:
     """What `lucas_kanade` wants sums of, from the gradient (N, 2, h, w) and d (N, 1, h, w)."""
     return (slope[:, :, None] * torch.cat([slope, difference], 1)[:, None]).flatten(1, 2)
+
+
+def slope_means(dx: Tensor, dy: Tensor, difference: Tensor, size: Sequence[int]) -> Tensor:
+    """`slope_products` shrunk to `size`, in fewer passes over a large picture."""
+    products = (dx * dx, dx * dy, dy * dy, dx * difference, dy * difference)
+    xx, xy, yy, xd, yd = (resize(product, size) for product in products)
+    return torch.cat([xx, xy, xd, xy, yy, yd], 1)
 
 
 def lucas_kanade(sums: Tensor, least_damping: float) -> Tensor:
